@@ -1,0 +1,3 @@
+from cipbench.cli import main
+
+main()

@@ -1,0 +1,56 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from cipbench.commands.defaults import PRESET, STORE
+from cipbench.errors import InputError, require_choice
+from cipbench.interfaces.method import Method
+from cipbench.interfaces.problem import Problem
+from cipbench.runs.plan import Settings, plan_anchors, plan_cells, plan_task
+from cipbench.store.entries import Entries
+from cipbench.store.records import Record
+
+T = TypeVar("T")
+
+
+def run(
+    problem: str | type[Problem] | Sequence[str | type[Problem]],
+    method: str | type[Method] | Sequence[str | type[Method]],
+    *,
+    preset: str = PRESET,
+    seed: int = 0,
+    settings: Settings | None = None,
+    split: str = "test",
+    label: str | None = None,
+    device: str = "auto",
+    store: str | Path = STORE,
+    fresh: bool = False,
+) -> list[Record]:
+    """Simulate, fit, sample and score each method on each problem, and store the records.
+
+    Returns one record for each pair, failed ones included. The `reference` and `prior` rows
+    are added to the store as well.
+    """
+    require_choice("split", split, ("test", "validation"))
+    tasks = [plan_task(one, preset, settings or {}) for one in _several(problem)]
+    if not tasks:
+        raise InputError("Name at least one problem with --problem.")
+    plans = [plan_cells(task, _several(method), seed, settings or {}, label) for task in tasks]
+    entries = Entries(Path(store), fresh)
+
+    # Imported only now, so that a misspelt name is answered without waiting for torch.
+    from cipbench.machine import Machine
+    from cipbench.runs.runner import run_cell
+
+    machine, records = Machine.detect(device), []
+    for task, cells in zip(tasks, plans, strict=True):
+        records += [run_cell(entries, cell, split, machine, figure=True) for cell in cells]
+        for anchor in plan_anchors(task, seed, cells):
+            run_cell(entries, anchor, split, machine, figure=False)
+    return records
+
+
+def _several(value: T | Sequence[T]) -> list[T]:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return [value]  # type: ignore[list-item]
+    return list(dict.fromkeys(value))

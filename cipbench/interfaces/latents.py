@@ -1,0 +1,27 @@
+"""The few parameters behind a field, and their density."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+
+class Latents(ABC):
+    """Parameters z of shape (batch, parameter). The prior is uniform unless overridden."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.uniform(self.low, self.high, (count, len(self.low)))
+
+    def log_prior(self, z: np.ndarray) -> np.ndarray:
+        """Up to a constant; minus infinity outside the bounds."""
+        return np.where(((z >= self.low) & (z <= self.high)).all(1), 0.0, -np.inf)
+
+    @abstractmethod
+    def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """For one measurement, up to a constant. Only asked for z inside the bounds."""
+
+    def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Fields (batch, *x). What z leaves open is drawn from its posterior given y."""
+        return z

@@ -1,0 +1,45 @@
+"""Measurement noise."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import ArrayLike
+
+
+class Noise(ABC):
+    """The distribution of a measurement y given its clean value."""
+
+    @abstractmethod
+    def sample(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Noisy measurements. In NumPy, whose streams are the same on every machine."""
+
+    @abstractmethod
+    def resample(self, clean: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        """The same on a device, for fresh noise in a training batch."""
+
+    @abstractmethod
+    def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """(batch, *y), (*y) -> (batch,), up to a term that does not depend on `clean`."""
+
+
+class GaussianNoise(Noise):
+    """Independent additive noise. `sd` broadcasts against one measurement."""
+
+    def __init__(self, sd: ArrayLike) -> None:
+        self.sd = np.asarray(sd, dtype=float)
+
+    def sample(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return clean + self.sd * rng.standard_normal(clean.shape)
+
+    def resample(self, clean: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        noise = clean.new_empty(clean.shape).normal_(generator=generator)
+        return clean + clean.new_tensor(self.sd) * noise
+
+    def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return -0.5 * ((y - clean) / clean.new_tensor(self.sd)).square().flatten(1).sum(1)

@@ -1,0 +1,157 @@
+"""The interface of a problem."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from cipbench.interfaces.options import Options
+from cipbench.interfaces.plugin import Plugin, Presets
+from cipbench.seeds import stream
+
+if TYPE_CHECKING:
+    import torch
+
+    from cipbench.interfaces.latents import Latents
+    from cipbench.interfaces.noise import Noise
+
+CAPABILITIES = {
+    "forward": "a differentiable forward map",
+    "log_likelihood": "a likelihood",
+    "noise": "a noise model",
+    "features": "features on the grid of x",
+    "latents": "a log density over latent parameters",
+    "reference": "a reference posterior",
+}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """The unknown x: a vector (size,) or a field (rows, columns) or (channels, rows, columns)."""
+
+    shape: tuple[int, ...]
+    units: str = ""
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    offset: float = 0.0
+    """Added to x in the denominator of relative errors."""
+    colormap: str = "viridis"
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Arrays with the case on the first axis, in physical units."""
+
+    x: np.ndarray
+    y: np.ndarray
+    y_clean: np.ndarray | None = None
+    latents: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The cases to simulate. Each has its own generator, so batching cannot change it."""
+
+    split: str
+    indices: Sequence[int]
+
+    @cached_property
+    def rngs(self) -> list[np.random.Generator]:
+        return [stream("cases", self.split, index) for index in self.indices]
+
+
+class Posterior(ABC):
+    """The reference posterior for one measurement."""
+
+    @abstractmethod
+    def sample(self, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Independent draws (draws, *x)."""
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Mean and standard deviation. Override this where they have a closed form."""
+        draws = self.sample(20_000, stream("moments"))
+        return draws.mean(0), draws.std(0, ddof=1)
+
+
+class ProblemOptions(Options):
+    """The size of the benchmark. Subclass this to add a problem's own options."""
+
+    pairs: int = Field(10_000, ge=16, le=10**7, description="training pairs")
+    cases: int = Field(64, ge=1, le=10**4, description="cases scored")
+    draws: int = Field(512, ge=2, le=10**5, description="draws scored for each case")
+    reference_draws: int = Field(512, ge=2, le=10**5, description="draws behind energy distance")
+
+
+class Problem(Plugin, ABC):
+    """Gives pairs (x, y) and describes x. Everything else is optional."""
+
+    version: ClassVar[int] = 1
+    """Raise this when the prior, physics or noise change: old rows then rank apart."""
+    Options: ClassVar[type[ProblemOptions]] = ProblemOptions
+    presets: ClassVar[Presets] = {
+        "smoke": {"pairs": 1000, "cases": 16, "draws": 64, "reference_draws": 64},
+        "gpu": {"cases": 256},
+    }
+    method_presets: ClassVar[Mapping[str, Presets]] = {}
+    """Settings published or tuned for this problem, by method name and then by preset."""
+
+    x: Quantity
+    y_shape: tuple[int, ...]
+    noise: Noise | None = None
+    latents: Latents | None = None
+
+    def __init__(self, options: ProblemOptions | None = None) -> None:
+        self.options: Any = options or self.Options()
+
+    @abstractmethod
+    def simulate(self, cases: Cases) -> Pairs:
+        """One pair for each of `cases.rngs`, using no other randomness."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Clean measurements, (batch, *x) -> (batch, *y), differentiable."""
+        raise NotImplementedError
+
+    def log_likelihood(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """(batch, *x), (*y) -> (batch,), up to a term that does not depend on x."""
+        if self.noise is None:
+            raise NotImplementedError
+        return self.noise.log_likelihood(self.forward(x), y)
+
+    def features(self, y: torch.Tensor) -> torch.Tensor:
+        """y on the grid of x: (batch, *y) -> (batch, channels, rows, columns)."""
+        raise NotImplementedError
+
+    def reference(self, y: np.ndarray) -> Posterior | None:
+        """The posterior for one measurement, or None where this one has no reference."""
+        raise NotImplementedError
+
+    def scores(self, draws: np.ndarray, x: np.ndarray, y: np.ndarray) -> dict[str, float]:
+        """The problem's own scores for one case. Records hold their means over cases."""
+        return {}
+
+    def measure(self, x: np.ndarray, cases: Cases, latents: np.ndarray | None = None) -> Pairs:
+        """Complete fields to pairs with `forward` and `noise`."""
+        import torch
+
+        assert self.noise is not None, "measure() needs a noise model"
+        clean = self.forward(torch.as_tensor(x, dtype=torch.float64)).numpy()
+        y = [self.noise.sample(one, rng) for one, rng in zip(clean, cases.rngs, strict=True)]
+        return Pairs(x, np.stack(y), clean, latents)
+
+    def offers(self) -> frozenset[str]:
+        """Which of CAPABILITIES this problem has."""
+        offered = {
+            name
+            for name in CAPABILITIES
+            if getattr(self, name) is not None
+            and (name in vars(self) or getattr(type(self), name) is not getattr(Problem, name))
+        }
+        if {"forward", "noise"} <= offered:
+            offered.add("log_likelihood")
+        return frozenset(offered)

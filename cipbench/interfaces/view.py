@@ -1,0 +1,85 @@
+"""What a method may see: training pairs and counted physics, but no test case."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cipbench.errors import RunError
+from cipbench.interfaces.latents import Latents
+
+if TYPE_CHECKING:
+    import torch
+
+    from cipbench.interfaces.meter import Meter
+    from cipbench.interfaces.problem import Pairs, Posterior, Problem
+
+
+class TrainingData:
+    """The training pairs: `x` (pairs, *x), `y` (pairs, *y) and, where known, `latents`."""
+
+    def __init__(self, pairs: Pairs, meter: Meter) -> None:
+        self.x, self.y, self.latents = pairs.x, pairs.y, pairs.latents
+        self._y_clean, self._meter = pairs.y_clean, meter
+
+    @property
+    def y_clean(self) -> np.ndarray | None:
+        """Measurements without noise, or None. Taking them is recorded as `fresh_noise`."""
+        self._meter.notes["fresh_noise"] = self._y_clean is not None
+        return self._y_clean
+
+
+class ProblemView:
+    """A problem with every solve counted. Only a declared oracle gets the reference."""
+
+    def __init__(self, problem: Problem, meter: Meter, oracle: bool = False) -> None:
+        self.x, self.y_shape, self.noise = problem.x, problem.y_shape, problem.noise
+        self.offers = problem.offers() - (set() if oracle else {"reference"})
+        self.features = problem.features
+        self._problem, self._meter = problem, meter
+
+    @property
+    def latents(self) -> Latents:
+        if self._problem.latents is None:
+            raise RunError("This problem has no latents; add 'latents' to the method's needs.")
+        return CountedLatents(self._problem.latents, self._meter)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self._counted(self._problem.forward(x))
+
+    def log_likelihood(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return self._counted(self._problem.log_likelihood(x, y))
+
+    def reference(self, y: np.ndarray) -> Posterior | None:
+        if "reference" not in self.offers:
+            raise RunError("Only a method that lists 'reference' in its needs may use it.")
+        return self._problem.reference(y)
+
+    def _counted(self, result: torch.Tensor) -> torch.Tensor:
+        solves = len(result)
+        self._meter.counts["forward_solves"] += solves
+        if result.requires_grad:
+            result.register_hook(lambda _: self._meter.counts.update(adjoint_solves=solves))
+        return result
+
+
+class CountedLatents(Latents):
+    """Counts each value of the likelihood as one forward solve."""
+
+    def __init__(self, latents: Latents, meter: Meter) -> None:
+        self.low, self.high = latents.low, latents.high
+        self._latents, self._meter = latents, meter
+
+    def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self._latents.sample_prior(count, rng)
+
+    def log_prior(self, z: np.ndarray) -> np.ndarray:
+        return self._latents.log_prior(z)
+
+    def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        self._meter.counts["forward_solves"] += len(z)
+        return self._latents.log_likelihood(z, y)
+
+    def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._latents.to_x(z, y, rng)

@@ -1,0 +1,1 @@
+"""What learned methods share: encodings, networks and the training loop."""

@@ -1,0 +1,34 @@
+"""Training batches, as codes on the device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Generator, Tensor
+
+HELD_OUT_SHARE, HELD_OUT_MOST = 0.05, 512
+
+
+@dataclass(frozen=True)
+class Batches:
+    x: Tensor
+    y: Tensor
+    finish: Callable[[Tensor, Generator], Tensor]
+    """From rows of `y` to codes, with fresh noise where that is in use."""
+
+    def draw(self, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
+        rows = torch.randint(len(self.x), (count,), generator=generator, device=self.x.device)
+        return self.x[rows], self.finish(self.y[rows], generator)
+
+    def hold_out(self) -> tuple[Self, Self]:
+        """The pairs to train on, and a few on which to watch for overfitting."""
+        count = min(max(int(HELD_OUT_SHARE * len(self.x)), 2), HELD_OUT_MOST)
+        return self.part(slice(None, -count)), self.part(slice(-count, None))
+
+    def part(self, rows: slice) -> Self:
+        return replace(self, x=self.x[rows], y=self.y[rows])
+
+
+def normal(shape: tuple[int, ...], generator: Generator) -> Tensor:
+    return torch.randn(shape, generator=generator, device=generator.device)

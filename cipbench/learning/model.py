@@ -1,0 +1,163 @@
+"""What every learned method does around its network: encode, count, sample in chunks, store."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Generator, Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from cipbench.interfaces.noise import GaussianNoise
+from cipbench.learning.batches import Batches, normal
+from cipbench.learning.codes import Code, fit_x_code, fit_y_code
+from cipbench.machine import fastest_precision
+from cipbench.store.files import read_weights, write_weights
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from cipbench.interfaces.method import Method
+    from cipbench.interfaces.view import TrainingData
+
+CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**23}  # values of x that pass through a network at once
+
+
+class Model(nn.Module, ABC):
+    """Subclasses build their networks in `__init__`, and work on codes alone."""
+
+    defaults: ClassVar[Mapping[str, Mapping[str, Any]]]
+    """By the layout of x: values for the options that were left null."""
+
+    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+        super().__init__()
+        self.context, self.problem, self.meter = method.context, method.problem, method.meter
+        self.device = method.device
+        self.x_code, self.y_code = x_code, y_code
+        given = {**dict(method.fit_options), **dict(method.sample_options)}
+        unset = {k: v for k, v in self.defaults[x_code.layout].items() if given.get(k) is None}
+        self.options = SimpleNamespace(**given | unset)
+        if self.options.precision == "auto":
+            self.options.precision = fastest_precision(self.device)
+        self._chosen = {"layout": x_code.layout, "precision": self.options.precision} | {
+            key: value
+            for key, value in unset.items()
+            if key in type(method.fit_options).model_fields
+        }
+        self._flops: dict[Any, int] = {}
+
+    @abstractmethod
+    def learn(self, batches: Batches, rng: np.random.Generator) -> None: ...
+
+    @abstractmethod
+    def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
+        """Codes (count, *x code) for one measurement's code (1, *y code)."""
+
+    @classmethod
+    def fit_x_code(cls, method: Method, x: Tensor) -> Code:
+        return fit_x_code(x, method.fit_options.network)
+
+    @classmethod
+    def fitted(cls, method: Method, data: TrainingData, rng: np.random.Generator) -> Self:
+        problem = method.problem
+        x, y = torch.as_tensor(data.x), torch.as_tensor(data.y)
+        known = data.y_clean if method.fit_options.fresh_noise and problem.noise else None
+        clean = None if known is None else torch.as_tensor(known)
+        with _global_seed(rng):
+            x_code = cls.fit_x_code(method, x)
+            if "features" in problem.offers:
+                y = problem.features(y)
+                y_code = fit_y_code(problem, y, None, x_code)
+            else:
+                y_code = fit_y_code(problem, y, clean, x_code)
+            model = cls(method, x_code, y_code)._placed()
+        model.learn(model._batches(x, y, clean), rng)
+        model.meter.notes |= model._chosen
+        return model
+
+    @classmethod
+    def loaded(cls, method: Method, folder: Path) -> Self:
+        state = {name: torch.from_numpy(array) for name, array in read_weights(folder).items()}
+        x_code, y_code = (
+            Code(**{k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)})
+            for prefix in ("x_code.", "y_code.")
+        )
+        with torch.random.fork_rng(devices=[]):
+            model = cls(method, x_code, y_code)
+        model.load_state_dict(state)
+        return model._placed()
+
+    def save(self, folder: Path) -> None:
+        write_weights(folder, {k: v.cpu().numpy() for k, v in self.state_dict().items()})
+
+    def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        generator = Generator(self.device).manual_seed(int(rng.integers(2**63)))
+        chunk = max(CHUNK_VALUES[self.device] // max(math.prod(self.x_code.shape), 128), 1)
+        x = np.empty((draws, *self.problem.x.shape), np.float32)
+        with torch.no_grad():
+            code = self.encode_y(torch.as_tensor(y[None], dtype=torch.float32, device=self.device))
+            for start in range(0, draws, chunk):
+                with self.autocast():
+                    drawn = self.draw(code, min(chunk, draws - start), generator)
+                # Clipping would turn an infinity into a bound, and hide that the sampler blew up.
+                fields = self.x_code.decode(drawn.float()).nan_to_num(*[math.nan] * 3)
+                x[start : start + chunk] = fields.view(-1, *x.shape[1:]).cpu().numpy()
+        return x.clip(*self.problem.x.bounds, out=x)
+
+    def encode_y(self, y: Tensor) -> Tensor:
+        offered = "features" in self.problem.offers
+        return self.y_code.forward(self.problem.features(y) if offered else y)
+
+    def autocast(self) -> torch.autocast:
+        enabled = self.options.precision == "bfloat16"
+        return torch.autocast(self.device, torch.bfloat16, enabled=enabled)
+
+    def counted(self, network: Callable[..., Tensor], *inputs: Any, whole: bool = True) -> Tensor:
+        """Call a network while sampling, and book its FLOPs. `whole` also books evaluations."""
+        key = (network, *(tuple(value.shape) for value in inputs if isinstance(value, Tensor)))
+        if key not in self._flops:
+            # A run of its own, since counting may change the order of the arithmetic.
+            with self.meter.warming_up(), FlopCounterMode(display=False) as counter:
+                network(*inputs)
+            self._flops[key] = counter.get_total_flops()
+        result = network(*inputs)
+        self.meter.counts.update(flops=self._flops[key], network_evaluations=whole * len(result))
+        return result
+
+    def _placed(self) -> Self:
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.to(self.device)
+
+    def _batches(self, x: Tensor, y: Tensor, clean: Tensor | None) -> Batches:
+        """`y` is as `fit_y_code` saw it; `clean` is in physical units."""
+        noise, code, x = self.problem.noise, self.y_code, self.x_code(x.to(self.device))
+        if clean is None or noise is None:
+            return Batches(x, code(y.to(self.device)), lambda rows, _: rows)
+        clean = clean.to(self.device)
+        if (
+            isinstance(noise, GaussianNoise)
+            and "features" not in self.problem.offers
+            and code.gain is not None
+        ):
+            # The axes are orthonormal in units of the noise, so it can be drawn in the few of them.
+            gain = code.gain
+            return Batches(
+                x, code(clean), lambda rows, g: rows.addcmul_(gain, normal(rows.shape, g))
+            )
+        return Batches(x, clean, lambda rows, g: self.encode_y(noise.resample(rows, g)))
+
+
+@contextmanager
+def _global_seed(rng: np.random.Generator) -> Iterator[None]:
+    """Layers and `svd_lowrank` draw from torch's global generator: seed it, then put it back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        yield

@@ -1,0 +1,150 @@
+"""Networks from (x, y, style) to something shaped like x.
+
+`embed(y)` is apart from `forward`, so that a sampler runs it once a case and not once a step.
+"""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cipbench.learning.blocks import Blocks, Design, conv3x3
+
+Shape = tuple[int, ...]
+COARSEST = 8  # a U-Net halves the grid until no side is longer than this
+
+
+class DenseNet(nn.Module):
+    """A residual MLP. `summary` squeezes y through that many numbers, against overfitting."""
+
+    def __init__(self, inputs: int, outputs: int, y_size: int, design: Design, summary: int = 0):
+        super().__init__()
+        width = design.width
+        self.embedding = nn.Sequential(
+            nn.Linear(y_size, width),
+            Blocks(design.depth // 2, width, replace(design, style_size=0), field=False),
+            *([nn.Linear(width, summary), nn.Linear(summary, width)] if summary else []),
+        )
+        self.stem = nn.Linear(inputs, width) if inputs else None
+        self.blocks = Blocks(design.depth, width, design, field=False)
+        self.head = nn.Linear(width, outputs)
+
+    def embed(self, y: Tensor) -> Tensor:
+        return self.embedding(y)
+
+    def forward(self, x: Tensor | None, context: Tensor, style: Tensor | None = None) -> Tensor:
+        h = self.stem(x) + context if self.stem else context
+        return self.head(self.blocks(h, style)).float()
+
+
+class UNet(nn.Module):
+    """A residual U-Net for any grid, which works on `patch` x `patch` pixels at a time.
+
+    Priors here are not stationary and physics is not local, so it has a learned position map
+    and a dense layer across the coarsest level. `plain` leaves both out.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: Shape,
+        y_shape: Shape,
+        design: Design,
+        patch: int = 2,
+        levels: int | None = None,
+        plain: bool = False,
+    ) -> None:
+        super().__init__()
+        channels, self.rows, self.columns = outputs
+        grids = [(-(-self.rows // patch), -(-self.columns // patch))]
+        while len(grids) < levels if levels else max(grids[-1]) > COARSEST:
+            grids.append((-(-grids[-1][0] // 2), -(-grids[-1][1] // 2)))
+        widths = [design.width * 2 ** min(level, 3 if plain else 2) for level in range(len(grids))]
+        steps = list(pairwise(widths))
+        self.patch = patch
+
+        self.embedding = GridEmbedding(y_shape, grids[0], patch, design, plain)
+        self.stem = conv3x3(inputs * patch**2, widths[0]) if inputs else None
+        self.descent = nn.ModuleList(Blocks(design.depth, w, design, field=True) for w in widths)
+        self.down = nn.ModuleList(nn.Conv2d(a, b, 3, stride=2, padding=1) for a, b in steps)
+        size = widths[-1] * math.prod(grids[-1])
+        self.across = (
+            None if plain else nn.Sequential(nn.Linear(size, 128), nn.SiLU(), nn.Linear(128, size))
+        )
+        self.up = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in steps)
+        self.ascent = nn.ModuleList(Blocks(design.depth, w, design, field=True) for w in widths)
+        self.head = conv3x3(widths[0], channels * patch**2)
+
+    def embed(self, y: Tensor) -> Tensor:
+        return self.embedding(y)
+
+    def forward(self, x: Tensor | None, context: Tensor, style: Tensor | None = None) -> Tensor:
+        h = self.stem(patches(x, self.patch)) + context if self.stem and x is not None else context
+        skips = []
+        for level, blocks in enumerate(self.descent):
+            h = blocks(self.down[level - 1](h) if level else h, style)
+            skips.append(h)
+        if self.across:
+            cells = h.permute(0, 2, 3, 1)  # the order in memory
+            h = h + self.across(cells.flatten(1)).view(cells.shape).permute(0, 3, 1, 2)
+        for level in reversed(range(len(skips))):
+            if level < len(self.up):
+                skip, doubled = skips[level], F.interpolate(self.up[level](h), scale_factor=2.0)
+                h = skip + crop(doubled, *skip.shape[2:])
+            h = self.ascent[level](h, style)
+        return crop(F.pixel_shuffle(self.head(h), self.patch), self.rows, self.columns).float()
+
+
+class GridEmbedding(nn.Module):
+    """y, as a field on the grid of x or as a vector, to a U-Net's first level."""
+
+    def __init__(self, y_shape: Shape, grid: Shape, patch: int, design: Design, plain: bool):
+        super().__init__()
+        width, self.patch = design.width, patch
+        if len(y_shape) == 1:
+            self.stem: nn.Module = nn.Sequential(
+                nn.Linear(y_shape[0], 128),
+                nn.SiLU(),
+                nn.Linear(128, width * COARSEST**2),
+                nn.Unflatten(1, (width, COARSEST, COARSEST)),
+                nn.Upsample((grid[0], grid[1])),
+            )
+        else:
+            self.stem = conv3x3(y_shape[0] * patch**2, width)
+        self.position = None if plain else nn.Parameter(torch.zeros(*grid, width))
+        self.blocks = Blocks(0 if plain else 1, width, replace(design, style_size=0), field=True)
+
+    def forward(self, y: Tensor) -> Tensor:
+        h = self.stem(patches(y, self.patch) if y.ndim == 4 else y)
+        if self.position is not None:
+            h = h + self.position.permute(2, 0, 1).to(h.dtype)
+        return self.blocks(h.contiguous(memory_format=torch.channels_last))
+
+
+def network_for(
+    x_shape: Shape,
+    y_shape: Shape,
+    design: Design,
+    inputs: int = 1,
+    outputs: int = 1,
+    summary: int = 0,
+) -> DenseNet | UNet:
+    """The network that suits a code of x, taking and giving that many copies of its shape."""
+    size, *grid = x_shape
+    if grid:
+        return UNet(inputs * size, (outputs * size, *grid), y_shape, design)
+    return DenseNet(inputs * size, outputs * size, y_shape[0], design, summary)
+
+
+def patches(fields: Tensor, patch: int) -> Tensor:
+    rows, columns = fields.shape[2:]
+    if rows % patch or columns % patch:
+        fields = F.pad(fields, (0, -columns % patch, 0, -rows % patch))
+    return F.pixel_unshuffle(fields, patch).contiguous(memory_format=torch.channels_last)
+
+
+def crop(fields: Tensor, rows: int, columns: int) -> Tensor:
+    return fields if fields.shape[2:] == (rows, columns) else fields[..., :rows, :columns]

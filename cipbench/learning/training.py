@@ -1,0 +1,130 @@
+"""The one training loop."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Generator, Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from cipbench.errors import RunError
+from cipbench.learning.state import TrainingState
+from cipbench.progress import duration, progress, say
+
+if TYPE_CHECKING:
+    from cipbench.learning.model import Model
+
+CHECKPOINT_SECONDS = 10.0
+LONG_SECONDS = 120.0
+HELD_OUT_CHECKS = 20
+WARM_UP_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss on one fresh batch, the network that it trains, and how many times in a step."""
+
+    network: nn.Module
+    loss: Callable[[Generator], Tensor]
+    repeats: int = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    betas: tuple[float, float] = (0.9, 0.99)
+    weight_decay: float = 0.0
+    average: float = 0.995
+    """The decay of the moving average that becomes the last objective's final weights."""
+    anneal: bool = True
+    """Warm the learning rate up, then take it linearly to zero."""
+    clip: float | None = 1.0
+
+
+def train(
+    model: Model,
+    objectives: Sequence[Objective],
+    recipe: Recipe,
+    rng: np.random.Generator,
+    held_out_loss: Callable[[Generator], Tensor] | None = None,
+) -> None:
+    """Minimise the objectives in turn, within the budget in `model.options`.
+
+    Each step is seeded by its number, so a resumed run repeats an unbroken one exactly.
+    With `held_out_loss`, the weights kept are the last before overfitting set in.
+    """
+    options, meter, checkpoint = model.options, model.meter, model.context.checkpoint
+    steps = math.ceil(options.examples * options.effort / (options.batch * objectives[0].repeats))
+    seed, generator = int(rng.integers(2**62)), Generator(model.device)
+    with meter.warming_up():  # the first optimiser of a process imports half of torch
+        state = TrainingState([objective.network for objective in objectives], recipe)
+    if checkpoint and (stored := checkpoint.load()):
+        state.restore(stored)
+        say(f"Resuming from step {state.step}")
+
+    def share_done() -> float:
+        if options.seconds is None:
+            return float(state.step / steps)
+        return min(float(meter.read()["seconds"] / options.seconds), 1.0) if state.step else 0.0
+
+    def step(share: float) -> None:
+        generator.manual_seed(seed + state.step)
+        rate = min((share + 1 / steps) / WARM_UP_SHARE, 1 - share) if recipe.anneal else 1.0
+        for objective, optimizer in zip(objectives, state.optimizers, strict=True):
+            optimizer.param_groups[0]["lr"] = options.learning_rate * rate
+            weights = optimizer.param_groups[0]["params"]
+            for _ in range(objective.repeats):
+                loss = objective.loss(generator)
+                optimizer.zero_grad()
+                loss.backward(inputs=weights)
+                if recipe.clip:
+                    nn.utils.clip_grad_norm_(weights, recipe.clip, foreach=True)
+                optimizer.step()
+                state.losses += loss.detach()
+        state.advance()
+
+    if state.step == 0:
+        with meter.warming_up(), FlopCounterMode(display=False) as counter:
+            step(0.0)
+        state.flops_per_step = counter.get_total_flops()
+
+    share = first = share_done()
+    started = saved = time.monotonic()
+    announced = False
+    with progress("Training", share) as show:
+        while share < 1:
+            step(share)
+            before, share, now = share, share_done(), time.monotonic()
+            if held_out_loss and int(share * HELD_OUT_CHECKS) > int(before * HELD_OUT_CHECKS):
+                state.judge(lambda: held_out_loss(generator.manual_seed(seed - 1)))
+            if state.step % 50 == 0:  # reading the loss makes a GPU wait
+                _require_finite(state)
+            if not announced and now - started > 2:
+                announced, left = True, (now - started) * (1 - share) / (share - first)
+                if left > LONG_SECONDS:
+                    say(f"Training will take about {duration(left)} on this device.")
+            if checkpoint and now - saved > CHECKPOINT_SECONDS:
+                _require_finite(state)
+                checkpoint.save(state.arrays())
+                # A large model is saved less often, to keep saving under 2% of the time.
+                saved = now + 50 * (time.monotonic() - now)
+            show(share)
+    _require_finite(state)
+    state.finish()
+    meter.counts["flops"] += state.flops_per_step * state.step
+    meter.counts["network_evaluations"] += (
+        state.step * options.batch * sum(o.repeats for o in objectives)
+    )
+
+
+def _require_finite(state: TrainingState) -> None:
+    if not torch.isfinite(state.losses):
+        raise RunError(
+            f"The training loss became NaN or infinite by step {state.step}. "
+            "Try a smaller learning_rate."
+        )

@@ -1,0 +1,100 @@
+"""The papers' figure for one case: truth, measurement, and draws and moments beside a reference."""
+
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cipbench.interfaces.problem import Problem
+from cipbench.store.files import Arrays, atomic
+
+MARGINALS = 10
+
+
+def save_figure(
+    path: Path,
+    problem: Problem,
+    label: str,
+    x: np.ndarray,
+    y: np.ndarray,
+    draws: np.ndarray,
+    reference: Arrays | None,
+) -> None:
+    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
+        if x.ndim == 1:
+            figure = _marginals(label, x, draws, reference)
+        else:
+            figure = _fields(problem, label, x, y, draws, reference)
+        units = f" ({problem.x.units})" if problem.x.units else ""
+        figure.suptitle(f"{label} on {problem.name}{units}: first case, {len(draws)} draws")
+        with atomic(path) as file:
+            figure.savefig(file, format="png", dpi=110)
+
+
+def _fields(
+    problem: Problem,
+    label: str,
+    x: np.ndarray,
+    y: np.ndarray,
+    draws: np.ndarray,
+    reference: Arrays | None,
+) -> Figure:
+    rows = {label: {"draws": draws, "mean": draws.mean(0), "std": draws.std(0, ddof=1)}}
+    if reference is not None:
+        rows["exact reference" if label == "reference" else "reference"] = reference
+    figure = Figure(figsize=(12.5, 2.2 * len(rows) + 2.6), layout="constrained")
+    grid = figure.subplots(len(rows) + 1, 5, squeeze=False)
+    for axes in grid.flat:
+        axes.set_axis_off()
+
+    field = (problem.x.colormap, _first(x).min(), _first(x).max())
+    std = ("magma", 0, max(_first(row["std"]).max() for row in rows.values()))
+    error = ("magma", 0, max(_first(abs(row["mean"] - x)).max() for row in rows.values()))
+    _show(grid[0, 0], "truth", x, *field)
+    if y.ndim == 1:
+        grid[0, 1].set_axis_on()
+        grid[0, 1].plot(y, ".-")
+        grid[0, 1].set_title("measurement")
+    else:
+        channels = y.reshape(-1, *y.shape[-2:])
+        for index, (axes, channel) in enumerate(zip(grid[0, 1:], channels, strict=False), start=1):
+            title = f"measurement {index}" if len(channels) > 1 else "measurement"
+            _show(axes, title, channel, "viridis", channel.min(), channel.max())
+    for line, (name, row) in zip(grid[1:], rows.items(), strict=True):
+        _show(line[0], f"{name}: a draw", row["draws"][0], *field)
+        _show(line[1], "another draw", row["draws"][1], *field)
+        _show(line[2], "mean", row["mean"], *field)
+        _show(line[3], "std", row["std"], *std)
+        _show(line[4], "|mean - truth|", abs(row["mean"] - x), *error)
+    return figure
+
+
+def _first(field: np.ndarray) -> np.ndarray:
+    return field[0] if field.ndim == 3 else field
+
+
+def _show(axes: Axes, title: str, field: np.ndarray, colors: str, low: float, high: float) -> None:
+    image = axes.imshow(_first(field), cmap=colors, vmin=low, vmax=high)
+    axes.set_title(title)
+    axes.figure.colorbar(image, ax=axes, shrink=0.85)
+
+
+def _marginals(label: str, x: np.ndarray, draws: np.ndarray, reference: Arrays | None) -> Figure:
+    count = min(len(x), MARGINALS)
+    rows, columns = -(-count // 5), min(count, 5)
+    figure = Figure(figsize=(max(2.4 * columns, 6), 2 * rows + 0.9), layout="constrained")
+    samples = [(label, draws)] + ([("reference", reference["draws"])] if reference else [])
+    for index in range(count):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        bins = np.histogram_bin_edges(
+            np.concatenate([s[:, index] for _, s in samples]), 40
+        ).tolist()
+        for _, sample in samples:
+            axes.hist(sample[:, index], bins, density=True, histtype="step")
+        axes.axvline(x[index], color="black", linewidth=1)
+        axes.set(title=f"x{index + 1}", yticks=[])
+    names = [*(name for name, _ in samples), "truth"]
+    figure.legend([*axes.patches, *axes.lines], names, loc="outside lower center", ncols=3)
+    return figure

@@ -1,0 +1,106 @@
+"""Leaderboards as text. In every format a user's label stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tabulate import tabulate
+
+from cipbench.reports.ranking import Board
+from cipbench.reports.tables import Table, table, values
+
+LATEX_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def as_table(boards: list[Board]) -> str:
+    def one(shown: Table) -> str:
+        # Two-line headings keep the table within a terminal's width.
+        header = [re.sub(r" (?=\w\w)|(?<=/)", "\n", heading) for heading in shown.header]
+        return "\n".join([shown.caption, "", _grid(shown, "simple", str, header), "", *shown.notes])
+
+    return "\n\n".join(one(table(board)) for board in boards)
+
+
+def as_markdown(boards: list[Board]) -> str:
+    def one(shown: Table) -> str:
+        notes = escape_markdown(" ".join(shown.notes))
+        grid = _grid(shown, "pipe", escape_markdown)
+        return f"**{escape_markdown(shown.caption)}**\n\n{grid}\n\n{notes}"
+
+    return "\n\n".join(one(table(board)) for board in boards)
+
+
+def as_latex(boards: list[Board]) -> str:
+    def escape(text: str) -> str:
+        return text.translate(LATEX_ESCAPES)
+
+    def one(shown: Table) -> str:
+        caption = escape(f"{shown.caption}. {' '.join(shown.notes)}")
+        grid = _grid(shown, "latex_raw", escape)
+        return (
+            f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n{grid}\n\\end{{table}}"
+        )
+
+    return "\n\n".join(one(table(board)) for board in boards)
+
+
+def as_json(boards: list[Board]) -> str:
+    return json.dumps([row for board in boards for row in values(board)], indent=1)
+
+
+def as_csv(boards: list[Board]) -> str:
+    rows = [dict(_flatten(row)) for board in boards for row in values(board)]
+    text = io.StringIO()
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text, names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().rstrip("\n")
+
+
+FORMATS = {
+    "table": as_table,
+    "markdown": as_markdown,
+    "csv": as_csv,
+    "json": as_json,
+    "latex": as_latex,
+}
+
+
+def escape_markdown(text: str) -> str:
+    entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"([\\`*_\[\]|~$@#]|:(?=//))", r"\\\1", entities)
+
+
+def _grid(
+    shown: Table, style: str, escape: Callable[[str], str], header: list[str] | None = None
+) -> str:
+    align = ["left" if name in ("rank", "method", "flags") else "right" for name in shown.header]
+    cells = [[escape(cell) for cell in line] for line in shown.cells]
+    headings = header or [escape(heading) for heading in shown.header]
+    return tabulate(cells, headings, style, disable_numparse=True, colalign=align)
+
+
+def _flatten(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, "" if key == "metrics" else f"{key}_")
+        elif isinstance(value, list):
+            yield prefix + key, " ".join(map(str, value))
+        elif isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+            yield prefix + key, f"'{value}"  # or a spreadsheet would run it as a formula
+        else:
+            yield prefix + key, value

@@ -1,0 +1,113 @@
+"""What a leaderboard shows: a caption, cells and footnotes for people, or plain values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cipbench.reports.ranking import Board, Row
+
+HEADINGS = {
+    "energy_distance": "energy distance",
+    "energy_score": "energy score",
+    "nrmse": "nRMSE",
+    "mean_error": "mean error",
+    "std_error": "std error",
+    "crps": "CRPS",
+    "spread_skill": "spread/skill",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    cells: list[list[str]]
+    notes: list[str]
+
+
+def table(board: Board) -> Table:
+    rows, metrics = board.rows, [row.metrics for row in board.rows]
+    names = dict.fromkeys([*HEADINGS, *(name for values in metrics for name in values)])
+    columns = {
+        "rank": [f"{row.rank or '-'}{'=' * row.tied}" for row in rows],
+        "method": [row.name + "*" * row.newest["oracle"] for row in rows],
+        HEADINGS[board.ranked_by]: [_number(values.get(board.ranked_by)) for values in metrics],
+        "95% interval": [" to ".join(map(_number, row.interval or [None])) for row in rows],
+    }
+    for name in names:
+        if name not in (board.ranked_by, "energy_score") and any(
+            v.get(name) is not None for v in metrics
+        ):
+            columns[HEADINGS.get(name, name)] = [_number(values.get(name)) for values in metrics]
+    for phase in ("train", "sample"):
+        columns[f"{phase} s"] = [_number(row.seconds[phase], ".1f") for row in rows]
+    if any(len(row.records) > 1 for row in rows):
+        columns["seeds"] = [str(len(row.records)) for row in rows]
+
+    machines = list(dict.fromkeys(_hardware(row) for row in rows))
+    notes = [f"Times on {machines[0]}."]
+    if len(machines) > 1:
+        columns["machine"] = [str(machines.index(_hardware(row)) + 1) for row in rows]
+        legend = "; ".join(f"{number}: {name}" for number, name in enumerate(machines, start=1))
+        notes = [f"Compare times only within a machine. {legend}."]
+    columns["flags"] = [_flags(row) for row in rows]
+    if any(row.newest["oracle"] for row in rows):
+        notes.append("* Made from the reference posterior.")
+    if any(row.tied for row in rows):
+        notes.append("= A tie, by a paired bootstrap over cases.")
+    if any(row.misses for row in rows):
+        notes.append("Flags are failed checks, with the size of the miss from 0 to 1.")
+    if 0 < board.reference_cases < board.options["cases"]:
+        notes.append(f"Only {board.reference_cases} of the cases have a reference.")
+    cells = [list(line) for line in zip(*columns.values(), strict=True)]
+    return Table(_caption(board), list(columns), cells, notes)
+
+
+def values(board: Board) -> list[dict[str, Any]]:
+    """Each row with the keys of a record, for JSON and CSV."""
+    shared = ("problem", "method", "label", "preset", "split", "fingerprint", "command")
+    return [
+        {
+            **{key: value for key, value in row.newest.items() if key in shared},
+            "name": row.name,
+            "rank": row.rank,
+            "tied": row.tied,
+            "ranked_by": board.ranked_by,
+            "interval": dict(zip(("low", "high"), row.interval or (None, None), strict=True)),
+            "seeds": sorted(record["seed"] for record in row.records),
+            "cases": board.options["cases"],
+            "draws": board.options["draws"],
+            "reference_cases": board.reference_cases,
+            "status": row.status,
+            "flags": _flags(row),
+            "metrics": row.metrics,
+            "checks": row.checks,
+            "seconds": row.seconds,
+            "hardware": row.newest["hardware"],
+        }
+        for row in board.rows
+    ]
+
+
+def _caption(board: Board) -> str:
+    record, options = board.example, dict(board.options)
+    sizes = f"{options.pop('cases')} {record['split']} cases x {options.pop('draws')} draws"
+    pairs = f"{options.pop('pairs')} training pairs"
+    rest = [f"{key}={value}" for key, value in options.items()]
+    return f"{record['problem']} v{record['problem_version']}: {', '.join([sizes, pairs, *rest])}"
+
+
+def _hardware(row: Row) -> str:
+    hardware = row.newest["hardware"]
+    threads = f"{hardware['threads']} thread{'s' * (hardware['threads'] > 1)}"
+    return f"{hardware['gpu'] or hardware['cpu']}, {threads}, {hardware['precision']}"
+
+
+def _flags(row: Row) -> str:
+    flags = [f"{check} {miss:.2f}" for check, miss in row.misses.items()]
+    return ", ".join(flags if row.status == "ok" else [f"run {row.status}".upper(), *flags])
+
+
+def _number(value: float | None, form: str = "#.3g") -> str:
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if 100 <= abs(value) < 1e6 else format(value, form)

@@ -1,0 +1,1 @@
+"""From a request to a record: plan, then simulate, fit, sample and score."""

@@ -1,0 +1,153 @@
+"""Turns names, a preset and settings into validated cells, before any work starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from cipbench.errors import InputError, require_choice, unknown
+from cipbench.interfaces.meter import Meter
+from cipbench.interfaces.method import Context, Method
+from cipbench.interfaces.options import Options
+from cipbench.interfaces.plugin import PRESETS
+from cipbench.interfaces.problem import CAPABILITIES, Problem
+from cipbench.interfaces.view import ProblemView
+from cipbench.registry import registry
+from cipbench.store.source import plugin_digest
+
+Settings = Mapping[str, Any]
+"""Values by `problem.KEY`, `method.KEY` or `NAME.KEY`, as `--set` takes them."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A problem with its options."""
+
+    problem: Problem
+    preset: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A method with its options, on a task."""
+
+    task: Task
+    method: type[Method]
+    fit_options: Options
+    sample_options: Options
+    seed: int
+    label: str
+    base: "Cell | None"
+
+    @property
+    def oracle(self) -> bool:
+        return "reference" in self.method.needs
+
+    @cached_property
+    def source(self) -> str:
+        return plugin_digest(self.create(Meter()))
+
+    def create(self, meter: Meter, **context: Any) -> Method:
+        view = ProblemView(self.task.problem, meter, self.oracle)
+        return self.method(Context(view, meter, **context), self.fit_options, self.sample_options)
+
+
+def plan_task(problem: str | type[Problem], preset: str, settings: Settings) -> Task:
+    cls = registry().problem(problem)
+    require_choice("preset", preset, PRESETS)
+    if preset == "paper" and preset not in cls.presets:
+        raise InputError(f"No paper has published a setting for the problem '{cls.name}'.")
+    values = {**cls.presets.get(preset, {}), **_scoped(settings, "problem")}
+    instance = cls(cls.Options.parse(cls.name, values))
+    return Task(instance, preset, plugin_digest(instance))
+
+
+def plan_cells(
+    task: Task,
+    methods: Sequence[str | type[Method]],
+    seed: int,
+    settings: Settings,
+    label: str | None = None,
+) -> list[Cell]:
+    classes = list(dict.fromkeys(registry().method(method) for method in methods))
+    if not classes:
+        raise InputError("Name at least one method with --method.")
+    if len(classes) > 1 and _scoped(settings, "method"):
+        raise InputError(
+            f"With several methods, say whose option it is: --set {classes[0].name}.KEY=V."
+        )
+    if label is not None and len(classes) > 1:
+        raise InputError("A label names one row, so it takes one method.")
+    named = {link.name for cls in classes for link in _chain(cls)}
+    require_scopes(settings, ["problem", "method", *named])
+    cells = [_cell(task, cls, seed, settings, _scoped(settings, "method")) for cls in classes]
+    return cells if label is None else [replace(cells[0], label=valid_label(label))]
+
+
+def plan_anchors(task: Task, seed: int, besides: Sequence[Cell]) -> list[Cell]:
+    """The rows that give every table its floor and its ceiling."""
+    taken = {cell.method for cell in besides}
+    return [
+        _cell(task, cls, seed, {}, {})
+        for cls in registry().methods.values()
+        if "anchor" in cls.traits and cls not in taken and cls.needs <= task.problem.offers()
+    ]
+
+
+def preset_values(task: Task, cls: type[Method]) -> Settings:
+    """A method's own preset, under what the problem holds for it."""
+    tables = (cls.presets, task.problem.method_presets.get(cls.name, {}))
+    return {key: value for table in tables for key, value in table.get(task.preset, {}).items()}
+
+
+def require_scopes(settings: Settings, scopes: Sequence[str]) -> None:
+    for name in settings:
+        scope, dot, _ = name.partition(".")
+        if not dot:
+            forms = " or ".join(f"{scope}.{name}" for scope in scopes[:2])
+            raise InputError(f"Say whose option '{name}' is: {forms}.")
+        require_choice("option prefix", scope, scopes)
+
+
+def valid_label(label: str) -> str:
+    if not (label.strip() and label.isprintable() and len(label) <= 100):
+        raise InputError(f"A label is one line of 1 to 100 characters, not {label[:120]!r}.")
+    return label
+
+
+def _cell(task: Task, cls: type[Method], seed: int, settings: Settings, own: Settings) -> Cell:
+    problem, preset = task.problem, task.preset
+    if missing := sorted(cls.needs - problem.offers()):
+        lacks = " and ".join(CAPABILITIES.get(need, need) for need in missing)
+        raise InputError(f"'{cls.name}' needs {lacks}, which '{problem.name}' does not offer.")
+    kinds = (cls.FitOptions, cls.SampleOptions)
+    keys = [key for kind in kinds for key in kind.model_fields]
+    if preset == "paper" and keys and not preset_values(task, cls):
+        published = [name for name, presets in problem.method_presets.items() if preset in presets]
+        raise InputError(
+            f"No paper has published a setting for '{cls.name}' on '{problem.name}'. "
+            f"Methods that have one: {', '.join(published) or 'none'}."
+        )
+    values = {**preset_values(task, cls), **_scoped(settings, cls.name), **own}
+    for key in values:
+        if key not in keys:
+            if key in problem.Options.model_fields:
+                raise InputError(f"'{key}' is an option of the problem: --set problem.{key}=V.")
+            raise unknown(f"{cls.name} option", key, keys)
+    fit, sample = (
+        kind.parse(cls.name, {k: v for k, v in values.items() if k in kind.model_fields})
+        for kind in kinds
+    )
+    base = _cell(task, _chain(cls)[1], seed, settings, {}) if cls.builds_on else None
+    return Cell(task, cls, fit, sample, seed, cls.name, base)
+
+
+def _chain(cls: type[Method]) -> list[type[Method]]:
+    """A method and all that it builds on."""
+    return [cls, *_chain(registry().method(cls.builds_on))] if cls.builds_on else [cls]
+
+
+def _scoped(settings: Settings, scope: str) -> dict[str, Any]:
+    prefix = f"{scope}."
+    return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}

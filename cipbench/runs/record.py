@@ -1,0 +1,117 @@
+"""Assembles a record from the phases that made it."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from cipbench.interfaces.meter import COUNTS
+from cipbench.interfaces.options import Options
+from cipbench.machine import Machine, versions
+from cipbench.runs.plan import Cell, Settings, preset_values
+from cipbench.scores.summary import summarise
+from cipbench.store.entries import Entry
+from cipbench.store.files import digest
+from cipbench.store.records import Record
+
+Phases = dict[str, Entry]
+PHASES = ("simulate", "reference", "train", "sample", "score")
+
+
+def make_record(
+    cell: Cell, split: str, machine: Machine, phases: Phases, failure: str | None
+) -> Record:
+    problem = cell.task.problem
+    info = {name: phases[name].info if name in phases else {} for name in PHASES}
+    scores = info["score"] or summarise([])
+    seconds = {name: info[name].get("seconds") for name in PHASES}
+    if info["train"]:
+        seconds["simulate"] += info["train"]["simulate"]
+    seconds["compile"] = sum(info[name].get("compile", 0.0) for name in PHASES)
+    options = {"problem": problem.options.model_dump(mode="json"), **_method_options(cell)}
+    command = _command(cell, split, machine)
+    # Repeating a run from the store names the same file, so no result is counted twice.
+    identity = digest(command, options, [entry.digest for entry in phases.values()], failure)
+    notes = dict(info["train"].get("notes", {}))
+    return Record(
+        format=1,
+        id=re.sub(r"[^A-Za-z0-9-]", "_", f"{problem.name[:40]}-{cell.label[:40]}-{identity[:12]}"),
+        created=datetime.now(UTC).isoformat(timespec="microseconds"),
+        problem=problem.name,
+        method=cell.method.name,
+        label=cell.label,
+        preset=cell.task.preset,
+        seed=cell.seed,
+        split=split,
+        status="failed" if failure else "ok",
+        error=failure,
+        metrics=scores["metrics"],
+        checks=scores["checks"],
+        check_details=scores["check_details"],
+        seconds=seconds,
+        per_case=scores["per_case"],
+        fresh_noise=notes.pop("fresh_noise", False),
+        diagnostics=notes | info["sample"].get("notes", {}),
+        counts={name: _counts(info[name]) for name in ("train", "sample")},
+        reused={name: entry.reused for name, entry in phases.items()},
+        oracle=cell.oracle,
+        problem_version=problem.version,
+        fingerprint=info["simulate"].get("fingerprint"),
+        options=options,
+        source=cell.source,
+        versions=versions(),
+        hardware=asdict(machine),
+        peak_memory=_peak_memory([info["train"], info["sample"]]),
+        command=command,
+    )
+
+
+def _method_options(cell: Cell) -> dict[str, dict[str, Any]]:
+    options = {
+        "fit": cell.fit_options.model_dump(mode="json"),
+        "sample": cell.sample_options.model_dump(mode="json"),
+    }
+    if cell.base:
+        options["base"] = _method_options(cell.base)
+    return options
+
+
+def _counts(info: dict[str, Any]) -> dict[str, int | None]:
+    """The view sees every solve, so none means zero. The rest is known only if reported."""
+    counts = info.get("counts", {})
+    return {name: counts.get(name, 0 if info and "solves" in name else None) for name in COUNTS}
+
+
+def _peak_memory(infos: list[dict[str, Any]]) -> dict[str, int | None]:
+    peaks = [info["peak_memory"] for info in infos if info]
+    return {
+        where: max(filter(None, (peak[where] for peak in peaks)), default=None)
+        for where in ("host", "device")
+    }
+
+
+def _command(cell: Cell, split: str, machine: Machine) -> str:
+    """The command that repeats a row, with every option that differs from its preset."""
+    problem, preset = cell.task.problem, cell.task.preset
+    words = ["cipbench", "run", "--problem", problem.name, "--method", cell.method.name]
+    words += ["--preset", preset, "--seed", str(cell.seed), "--device", machine.device]
+    words += ["--split", split] if split != "test" else []
+    words += ["--label", cell.label] if cell.label != cell.method.name else []
+    words += _changes("problem", problem.options, problem.presets.get(preset, {}))
+    link: Cell | None = cell
+    while link:
+        for options in (link.fit_options, link.sample_options):
+            words += _changes(link.method.name, options, preset_values(link.task, link.method))
+        link = link.base
+    return shlex.join(words)
+
+
+def _changes(scope: str, options: Options, preset: Settings) -> Iterator[str]:
+    for key, value in options.model_dump(mode="json").items():
+        default = type(options).model_fields[key].get_default(call_default_factory=True)
+        if getattr(options, key) != preset.get(key, default):
+            yield "--set"
+            yield f"{scope}.{key}={value if isinstance(value, str) else json.dumps(value)}"

@@ -1,0 +1,1 @@
+"""How close draws come to the truth and to the reference posterior."""

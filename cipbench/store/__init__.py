@@ -1,0 +1,1 @@
+"""Results on disk, keyed by everything that made them."""

@@ -1,0 +1,105 @@
+"""The tuned score model: how it trains and how it draws."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from cipbench import Method
+from cipbench.learning.batches import Batches, normal
+from cipbench.learning.blocks import Design
+from cipbench.learning.codes import Code
+from cipbench.learning.model import Model
+from cipbench.learning.networks import network_for
+from cipbench.learning.training import Objective, Recipe, train
+from cipbench_csgm.diffusion import STYLE_SIZE, Denoiser, matching_loss, noise_levels, solve
+
+SIGMA_SPREAD = 1.2  # of ln sigma in training
+
+
+class ScoreModel(Model):
+    defaults = {
+        "vector": {
+            "examples": 3_000_000,
+            "batch": 256,
+            "learning_rate": 3e-3,
+            "weight_decay": 0.3,
+            "width": 128,
+            "depth": 4,
+            "sigma_typical": 0.35,
+            "sigma_data": 1.0,
+            "steps": 32,
+            "sigma_min": 0.003,
+        },
+        "subspace": {
+            "examples": 3_000_000,
+            "batch": 512,
+            "learning_rate": 2e-3,
+            "weight_decay": 0.0,
+            "width": 256,
+            "depth": 3,
+            "sigma_typical": 1.0,
+            "sigma_data": 0.05,
+            "steps": 12,
+            "sigma_min": 0.1,
+        },
+        "grid": {
+            "examples": 300_000,
+            "batch": 64,
+            "learning_rate": 2e-3,
+            "weight_decay": 0.0,
+            "width": 32,
+            "depth": 1,
+            "sigma_typical": 1.0,
+            "sigma_data": 0.5,
+            "steps": 8,
+            "sigma_min": 0.05,
+        },
+    }
+    sigma_max: Tensor
+
+    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+        super().__init__(method, x_code, y_code)
+        small = x_code.layout == "vector"
+        design = Design(
+            self.options.width, self.options.depth, STYLE_SIZE, gated=x_code.layout != "grid"
+        )
+        summary = 2 * x_code.shape[0] if small else 0
+        network = network_for(x_code.shape, y_code.shape, design, summary=summary)
+        self.denoiser = Denoiser(network, self.options.sigma_data)
+        self.register_buffer("sigma_max", torch.ones(()))
+
+    def learn(self, batches: Batches, rng: np.random.Generator) -> None:
+        # Sampling starts where noise drowns the widest direction of the prior.
+        widest = (
+            torch.linalg.matrix_norm(batches.x[:256].flatten(1), 2)
+            / min(len(batches.x), 256) ** 0.5
+        )
+        self.sigma_max.copy_(6 * widest.clamp_min(2))
+        training, held_out = batches.hold_out()
+
+        def held_out_loss(generator: Generator) -> Tensor:
+            return torch.stack([self.loss(held_out, generator) for _ in range(16)]).mean()
+
+        objective = Objective(self.denoiser, partial(self.loss, training))
+        train(self, [objective], Recipe(weight_decay=self.options.weight_decay), rng, held_out_loss)
+
+    def loss(self, batches: Batches, generator: Generator) -> Tensor:
+        x, y = batches.draw(self.options.batch, generator)
+        sigma = self.options.sigma_typical * (SIGMA_SPREAD * normal((len(x),), generator)).exp()
+        with self.autocast():
+            denoise = partial(self.denoiser, context=self.denoiser.network.embed(y))
+            return matching_loss(denoise, x, sigma, self.denoiser.weight(sigma), generator)
+
+    def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
+        context = self.counted(self.denoiser.network.embed, y, whole=False)
+
+        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
+            return self.counted(self.denoiser, x, sigma, context)
+
+        # Noise around zero would pull every draw towards the prior's mean.
+        centre = denoise(y.new_zeros(1, *self.x_code.shape), self.sigma_max[None])
+        start = centre + self.sigma_max * normal((count, *self.x_code.shape), generator)
+        sigmas = noise_levels(float(self.sigma_max), self.options.sigma_min, self.options.steps)
+        return solve(denoise, start, sigmas)

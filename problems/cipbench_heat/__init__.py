@@ -1,0 +1,42 @@
+"""Infer the initial temperature from the noisy temperature at t = 1 (Dasgupta et al. 2023)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cipbench import Cases, GaussianNoise, Pairs, Posterior, Problem, Quantity, hookimpl
+from cipbench_heat.physics import NODES, propagator
+from cipbench_heat.posterior import ExactPosterior
+from cipbench_heat.prior import Rectangles, fields
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Heat(Problem):
+    """The initial temperature of a plate, 28x28, with an exact posterior."""
+
+    name = "heat"
+    presets = {**Problem.presets, "paper": {"pairs": 10_000}}
+    x = Quantity((NODES, NODES), "temperature", bounds=(0.0, 4.0), colormap="inferno")
+    y_shape = (NODES, NODES)
+    noise = GaussianNoise(1.0)
+    latents: Rectangles = Rectangles()
+
+    def simulate(self, cases: Cases) -> Pairs:
+        z = np.concatenate([self.latents.sample_prior(1, rng) for rng in cases.rngs])
+        return self.measure(fields(z), cases, z)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        E = x.new_tensor(propagator())
+        return E @ x @ E.T
+
+    def reference(self, y: np.ndarray) -> Posterior:
+        return ExactPosterior(y)
+
+
+@hookimpl
+def cipbench_problems() -> list[type[Problem]]:
+    return [Heat]

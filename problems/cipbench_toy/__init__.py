@@ -1,0 +1,9 @@
+"""Small problems with published answers, from Lueckmann et al. 2021."""
+
+from cipbench import Problem, hookimpl
+from cipbench_toy.gaussian import Gaussian
+
+
+@hookimpl
+def cipbench_problems() -> list[type[Problem]]:
+    return [Gaussian]
