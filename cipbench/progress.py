@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 LOG_INTERVAL = 15.0  # seconds between lines where there is no terminal to redraw
+LONG_WAIT = 120.0
 
 
 def say(message: str) -> None:
@@ -17,6 +18,12 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def announce(work: str, seconds: float) -> None:
+    """Warn of a long wait."""
+    if seconds > LONG_WAIT:
+        say(f"{work} will take about {duration(seconds)} on this device.")
 
 
 @contextmanager

@@ -43,9 +43,9 @@ def run(
     from cipbench.runs.runner import run_cell
 
     machine, records = Machine.detect(device), []
-    for task, cells in zip(tasks, plans, strict=True):
+    for cells in plans:
         records += [run_cell(entries, cell, split, machine, figure=True) for cell in cells]
-        for anchor in plan_anchors(task, seed, cells):
+        for anchor in plan_anchors(cells):
             run_cell(entries, anchor, split, machine, figure=False)
     return records
 

@@ -27,6 +27,7 @@ CAPABILITIES = {
     "log_likelihood": "a likelihood",
     "noise": "a noise model",
     "features": "features on the grid of x",
+    "grid": "a field x with y, or features of y, on the same grid",
     "latents": "a log density over latent parameters",
     "reference": "a reference posterior",
 }
@@ -146,12 +147,13 @@ class Problem(Plugin, ABC):
 
     def offers(self) -> frozenset[str]:
         """Which of CAPABILITIES this problem has."""
-        offered = {
-            name
-            for name in CAPABILITIES
-            if getattr(self, name) is not None
-            and (name in vars(self) or getattr(type(self), name) is not getattr(Problem, name))
-        }
+        offered = {name for name in ("noise", "latents") if getattr(self, name) is not None}
+        for name in ("forward", "log_likelihood", "features", "reference"):
+            if getattr(type(self), name) is not getattr(Problem, name):
+                offered.add(name)
         if {"forward", "noise"} <= offered:
             offered.add("log_likelihood")
+        grid = self.x.shape[-2:]
+        if len(grid) == 2 and ("features" in offered or self.y_shape[-2:] == grid):
+            offered.add("grid")
         return frozenset(offered)

@@ -53,10 +53,11 @@ class Code(nn.Module):
         code = (values.reshape(-1, *self.mean.shape) - self.mean).mul_(self.inverse_scale)
         return code if self.basis is None else code.flatten(1) @ self.basis * self.gain
 
-    def decode(self, code: Tensor) -> Tensor:
-        if self.basis is not None:
-            code = (code / self.gain @ self.basis.T).view(-1, *self.mean.shape)
-        return torch.addcmul(self.mean, code, self.scale)
+    def unproject(self, code: Tensor) -> Tensor:
+        return code if self.basis is None else code / self.gain @ self.basis.T
+
+    def unscale(self, standard: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, standard.reshape(-1, *self.mean.shape), self.scale)
 
     @property
     def inverse_scale(self) -> Tensor:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import torch
 from torch import Generator, Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from cipbench.interfaces.noise import GaussianNoise
 from cipbench.learning.batches import Batches, normal
 from cipbench.learning.codes import Code, fit_x_code, fit_y_code
+from cipbench.learning.flops import count_flops
 from cipbench.machine import fastest_precision
 from cipbench.store.files import read_weights, write_weights
 
@@ -106,9 +106,12 @@ class Model(nn.Module, ABC):
                 with self.autocast():
                     drawn = self.draw(code, min(chunk, draws - start), generator)
                 # Clipping would turn an infinity into a bound, and hide that the sampler blew up.
-                fields = self.x_code.decode(drawn.float()).nan_to_num(*[math.nan] * 3)
+                fields = self.decode(drawn).nan_to_num(*[math.nan] * 3)
                 x[start : start + chunk] = fields.view(-1, *x.shape[1:]).cpu().numpy()
         return x.clip(*self.problem.x.bounds, out=x)
+
+    def decode(self, drawn: Tensor) -> Tensor:
+        return self.x_code.unscale(self.x_code.unproject(drawn))
 
     def encode_y(self, y: Tensor) -> Tensor:
         offered = "features" in self.problem.offers
@@ -122,10 +125,8 @@ class Model(nn.Module, ABC):
         """Call a network while sampling, and book its FLOPs. `whole` also books evaluations."""
         key = (network, *(tuple(value.shape) for value in inputs if isinstance(value, Tensor)))
         if key not in self._flops:
-            # A run of its own, since counting may change the order of the arithmetic.
-            with self.meter.warming_up(), FlopCounterMode(display=False) as counter:
-                network(*inputs)
-            self._flops[key] = counter.get_total_flops()
+            with self.meter.warming_up():
+                self._flops[key] = count_flops(lambda: network(*inputs))
         result = network(*inputs)
         self.meter.counts.update(flops=self._flops[key], network_evaluations=whole * len(result))
         return result

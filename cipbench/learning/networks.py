@@ -15,58 +15,61 @@ from cipbench.learning.blocks import Blocks, Design, conv3x3
 
 Shape = tuple[int, ...]
 COARSEST = 8  # a U-Net halves the grid until no side is longer than this
+PLAIN_LEVELS = 4
 
 
-class DenseNet(nn.Module):
+class Network(nn.Module):
+    embedding: nn.Module
+    head: nn.Linear | nn.Conv2d
+
+    def embed(self, y: Tensor) -> Tensor:
+        return self.embedding(y)
+
+    def predict(self, y: Tensor) -> Tensor:
+        """For a network that takes neither x nor a style."""
+        return self(None, self.embed(y))
+
+
+class DenseNet(Network):
     """A residual MLP. `summary` squeezes y through that many numbers, against overfitting."""
 
-    def __init__(self, inputs: int, outputs: int, y_size: int, design: Design, summary: int = 0):
+    def __init__(
+        self, inputs: int, outputs: int, y_size: int, design: Design, y_depth: int, summary: int = 0
+    ) -> None:
         super().__init__()
         width = design.width
         self.embedding = nn.Sequential(
             nn.Linear(y_size, width),
-            Blocks(design.depth // 2, width, replace(design, style_size=0), field=False),
+            Blocks(y_depth, width, replace(design, style_size=0), field=False),
             *([nn.Linear(width, summary), nn.Linear(summary, width)] if summary else []),
         )
         self.stem = nn.Linear(inputs, width) if inputs else None
         self.blocks = Blocks(design.depth, width, design, field=False)
         self.head = nn.Linear(width, outputs)
 
-    def embed(self, y: Tensor) -> Tensor:
-        return self.embedding(y)
-
     def forward(self, x: Tensor | None, context: Tensor, style: Tensor | None = None) -> Tensor:
         h = self.stem(x) + context if self.stem else context
         return self.head(self.blocks(h, style)).float()
 
 
-class UNet(nn.Module):
-    """A residual U-Net for any grid, which works on `patch` x `patch` pixels at a time.
+class UNet(Network):
+    """A residual U-Net for any grid.
 
-    Priors here are not stationary and physics is not local, so it has a learned position map
-    and a dense layer across the coarsest level. `plain` leaves both out.
+    It works on 2x2 patches, which quarters the cost. Priors here are not stationary and physics
+    is not local, so it has a learned position map and a dense layer across the coarsest level.
+    `plain` leaves all three out.
     """
 
     def __init__(
-        self,
-        inputs: int,
-        outputs: Shape,
-        y_shape: Shape,
-        design: Design,
-        patch: int = 2,
-        levels: int | None = None,
-        plain: bool = False,
+        self, inputs: int, outputs: Shape, y_shape: Shape, design: Design, y_depth: int, plain: bool
     ) -> None:
         super().__init__()
         channels, self.rows, self.columns = outputs
-        grids = [(-(-self.rows // patch), -(-self.columns // patch))]
-        while len(grids) < levels if levels else max(grids[-1]) > COARSEST:
-            grids.append((-(-grids[-1][0] // 2), -(-grids[-1][1] // 2)))
+        patch, grids = level_grids(outputs[1:], plain)
         widths = [design.width * 2 ** min(level, 3 if plain else 2) for level in range(len(grids))]
-        steps = list(pairwise(widths))
-        self.patch = patch
+        self.patch, steps = patch, list(pairwise(widths))
 
-        self.embedding = GridEmbedding(y_shape, grids[0], patch, design, plain)
+        self.embedding = GridEmbedding(y_shape, grids[0], patch, design, plain, y_depth)
         self.stem = conv3x3(inputs * patch**2, widths[0]) if inputs else None
         self.descent = nn.ModuleList(Blocks(design.depth, w, design, field=True) for w in widths)
         self.down = nn.ModuleList(nn.Conv2d(a, b, 3, stride=2, padding=1) for a, b in steps)
@@ -77,9 +80,6 @@ class UNet(nn.Module):
         self.up = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in steps)
         self.ascent = nn.ModuleList(Blocks(design.depth, w, design, field=True) for w in widths)
         self.head = conv3x3(widths[0], channels * patch**2)
-
-    def embed(self, y: Tensor) -> Tensor:
-        return self.embedding(y)
 
     def forward(self, x: Tensor | None, context: Tensor, style: Tensor | None = None) -> Tensor:
         h = self.stem(patches(x, self.patch)) + context if self.stem and x is not None else context
@@ -101,7 +101,9 @@ class UNet(nn.Module):
 class GridEmbedding(nn.Module):
     """y, as a field on the grid of x or as a vector, to a U-Net's first level."""
 
-    def __init__(self, y_shape: Shape, grid: Shape, patch: int, design: Design, plain: bool):
+    def __init__(
+        self, y_shape: Shape, grid: Shape, patch: int, design: Design, plain: bool, depth: int
+    ) -> None:
         super().__init__()
         width, self.patch = design.width, patch
         if len(y_shape) == 1:
@@ -115,7 +117,7 @@ class GridEmbedding(nn.Module):
         else:
             self.stem = conv3x3(y_shape[0] * patch**2, width)
         self.position = None if plain else nn.Parameter(torch.zeros(*grid, width))
-        self.blocks = Blocks(0 if plain else 1, width, replace(design, style_size=0), field=True)
+        self.blocks = Blocks(depth, width, replace(design, style_size=0), field=True)
 
     def forward(self, y: Tensor) -> Tensor:
         h = self.stem(patches(y, self.patch) if y.ndim == 4 else y)
@@ -128,15 +130,25 @@ def network_for(
     x_shape: Shape,
     y_shape: Shape,
     design: Design,
-    inputs: int = 1,
-    outputs: int = 1,
+    takes_x: bool,
+    y_depth: int = 0,
     summary: int = 0,
-) -> DenseNet | UNet:
-    """The network that suits a code of x, taking and giving that many copies of its shape."""
-    size, *grid = x_shape
-    if grid:
-        return UNet(inputs * size, (outputs * size, *grid), y_shape, design)
-    return DenseNet(inputs * size, outputs * size, y_shape[0], design, summary)
+    plain: bool = False,
+) -> Network:
+    """The network that suits a code of x. `y_depth` blocks work on y alone."""
+    size = x_shape[0]
+    if len(x_shape) > 1:
+        return UNet(takes_x * size, x_shape, y_shape, design, y_depth, plain)
+    return DenseNet(takes_x * size, size, y_shape[0], design, y_depth, summary)
+
+
+def level_grids(grid: Shape, plain: bool) -> tuple[int, list[Shape]]:
+    """The patch size, and the grid at each level."""
+    patch = 1 if plain else 2
+    grids = [tuple(-(-side // patch) for side in grid)]
+    while len(grids) < PLAIN_LEVELS if plain else max(grids[-1]) > COARSEST:
+        grids.append(tuple(-(-side // 2) for side in grids[-1]))
+    return patch, grids
 
 
 def patches(fields: Tensor, patch: int) -> Tensor:

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from cipbench.interfaces.options import Options
 
-
 SMOKE = {"examples": 16_000, "batch": 128, "width": 32, "learning_rate": 5e-3}
 
 

@@ -6,23 +6,24 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Generator, Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from cipbench.errors import RunError
+from cipbench.learning.flops import count_flops
 from cipbench.learning.state import TrainingState
-from cipbench.progress import duration, progress, say
+from cipbench.progress import announce, progress, say
 
 if TYPE_CHECKING:
+    from cipbench.learning.batches import Batches
     from cipbench.learning.model import Model
 
 CHECKPOINT_SECONDS = 10.0
-LONG_SECONDS = 120.0
-HELD_OUT_CHECKS = 20
+HELD_OUT_CHECKS, HELD_OUT_BATCHES = 20, 16
 WARM_UP_SHARE = 0.02
 
 
@@ -44,6 +45,8 @@ class Recipe:
     anneal: bool = True
     """Warm the learning rate up, then take it linearly to zero."""
     clip: float | None = 1.0
+    span: tuple[float, float] = (0.0, 1.0)
+    """This stage's part of the budget, where a fit trains several networks one after another."""
 
 
 def train(
@@ -59,18 +62,21 @@ def train(
     With `held_out_loss`, the weights kept are the last before overfitting set in.
     """
     options, meter, checkpoint = model.options, model.meter, model.context.checkpoint
-    steps = math.ceil(options.examples * options.effort / (options.batch * objectives[0].repeats))
+    begin, end = recipe.span
+    examples = options.examples * options.effort * (end - begin)
+    steps = math.ceil(examples / (options.batch * objectives[0].repeats))
     seed, generator = int(rng.integers(2**62)), Generator(model.device)
     with meter.warming_up():  # the first optimiser of a process imports half of torch
         state = TrainingState([objective.network for objective in objectives], recipe)
-    if checkpoint and (stored := checkpoint.load()):
+    if checkpoint and (stored := checkpoint.load(f"{begin}")):
         state.restore(stored)
         say(f"Resuming from step {state.step}")
 
     def share_done() -> float:
         if options.seconds is None:
             return float(state.step / steps)
-        return min(float(meter.read()["seconds"] / options.seconds), 1.0) if state.step else 0.0
+        spent = meter.read()["seconds"] / options.seconds
+        return min(max((spent - begin) / (end - begin), 0.0), 1.0)
 
     def step(share: float) -> None:
         generator.manual_seed(seed + state.step)
@@ -89,37 +95,60 @@ def train(
         state.advance()
 
     if state.step == 0:
-        with meter.warming_up(), FlopCounterMode(display=False) as counter:
-            step(0.0)
-        state.flops_per_step = counter.get_total_flops()
+        with meter.warming_up():
+            state.flops_per_step = count_flops(lambda: step(0.0))
 
     share = first = share_done()
     started = saved = time.monotonic()
-    announced = False
+    announced, checks = False, min(HELD_OUT_CHECKS, steps // 100)
     with progress("Training", share) as show:
         while share < 1:
             step(share)
             before, share, now = share, share_done(), time.monotonic()
-            if held_out_loss and int(share * HELD_OUT_CHECKS) > int(before * HELD_OUT_CHECKS):
+            if held_out_loss and int(share * checks) > int(before * checks):
                 state.judge(lambda: held_out_loss(generator.manual_seed(seed - 1)))
             if state.step % 50 == 0:  # reading the loss makes a GPU wait
                 _require_finite(state)
-            if not announced and now - started > 2:
-                announced, left = True, (now - started) * (1 - share) / (share - first)
-                if left > LONG_SECONDS:
-                    say(f"Training will take about {duration(left)} on this device.")
+            if not announced and now - started > 2 and share > first:
+                pace = (now - started) / (share - first) / (end - begin)
+                announce("Training", pace * (1 - begin - share * (end - begin)))
+                announced = True
             if checkpoint and now - saved > CHECKPOINT_SECONDS:
                 _require_finite(state)
-                checkpoint.save(state.arrays())
+                checkpoint.save(state.arrays(), f"{begin}")
                 # A large model is saved less often, to keep saving under 2% of the time.
                 saved = now + 50 * (time.monotonic() - now)
             show(share)
     _require_finite(state)
+    if checkpoint and end < 1:
+        checkpoint.save(state.arrays(), f"{begin}")
     state.finish()
     meter.counts["flops"] += state.flops_per_step * state.step
     meter.counts["network_evaluations"] += (
         state.step * options.batch * sum(o.repeats for o in objectives)
     )
+
+
+def train_supervised(
+    model: Model,
+    network: nn.Module,
+    loss: Callable[[Tensor, Tensor, Generator], Tensor],
+    batches: Batches,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> None:
+    """Minimise one positive loss of (x, y), holding a few pairs out to watch for overfitting."""
+    training, held_out = batches.hold_out()
+
+    def on(pairs: Batches, generator: Generator) -> Tensor:
+        x, y = pairs.draw(model.options.batch, generator)
+        with model.autocast():
+            return loss(x, y, generator)
+
+    def held_out_loss(generator: Generator) -> Tensor:
+        return torch.stack([on(held_out, generator) for _ in range(HELD_OUT_BATCHES)]).mean()
+
+    train(model, [Objective(network, partial(on, training))], recipe, rng, held_out_loss)
 
 
 def _require_finite(state: TrainingState) -> None:

@@ -17,6 +17,7 @@ from cipbench.store.source import plugin_digest
 
 Settings = Mapping[str, Any]
 """Values by `problem.KEY`, `method.KEY` or `NAME.KEY`, as `--set` takes them."""
+SIZES = ("problem.cases", "problem.draws")  # what a slow method's preset may cut
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def plan_task(problem: str | type[Problem], preset: str, settings: Settings) -> 
     require_choice("preset", preset, PRESETS)
     if preset == "paper" and preset not in cls.presets:
         raise InputError(f"No paper has published a setting for the problem '{cls.name}'.")
-    values = {**cls.presets.get(preset, {}), **_scoped(settings, "problem")}
+    values = {**cls.presets.get(preset, {}), **scoped(settings, "problem")}
     instance = cls(cls.Options.parse(cls.name, values))
     return Task(instance, preset, plugin_digest(instance))
 
@@ -73,7 +74,7 @@ def plan_cells(
     classes = list(dict.fromkeys(registry().method(method) for method in methods))
     if not classes:
         raise InputError("Name at least one method with --method.")
-    if len(classes) > 1 and _scoped(settings, "method"):
+    if len(classes) > 1 and scoped(settings, "method"):
         raise InputError(
             f"With several methods, say whose option it is: --set {classes[0].name}.KEY=V."
         )
@@ -81,17 +82,21 @@ def plan_cells(
         raise InputError("A label names one row, so it takes one method.")
     named = {link.name for cls in classes for link in _chain(cls)}
     require_scopes(settings, ["problem", "method", *named])
-    cells = [_cell(task, cls, seed, settings, _scoped(settings, "method")) for cls in classes]
+    cells = [_cell(task, cls, seed, settings, scoped(settings, "method")) for cls in classes]
     return cells if label is None else [replace(cells[0], label=valid_label(label))]
 
 
-def plan_anchors(task: Task, seed: int, besides: Sequence[Cell]) -> list[Cell]:
-    """The rows that give every table its floor and its ceiling."""
-    taken = {cell.method for cell in besides}
+def plan_anchors(cells: Sequence[Cell]) -> list[Cell]:
+    """The rows that give each of these cells' tables its floor and its ceiling."""
+    planned = {(repr(cell.task.problem.options), cell.method) for cell in cells}
+    tables = {repr(cell.task.problem.options): cell for cell in cells}
     return [
-        _cell(task, cls, seed, {}, {})
+        _cell(cell.task, cls, cell.seed, {}, {})
+        for options, cell in tables.items()
         for cls in registry().methods.values()
-        if "anchor" in cls.traits and cls not in taken and cls.needs <= task.problem.offers()
+        if "anchor" in cls.traits
+        and (options, cls) not in planned
+        and cls.needs <= cell.task.problem.offers()
     ]
 
 
@@ -129,7 +134,10 @@ def _cell(task: Task, cls: type[Method], seed: int, settings: Settings, own: Set
             f"No paper has published a setting for '{cls.name}' on '{problem.name}'. "
             f"Methods that have one: {', '.join(published) or 'none'}."
         )
-    values = {**preset_values(task, cls), **_scoped(settings, cls.name), **own}
+    values = {**preset_values(task, cls), **scoped(settings, cls.name), **own}
+    sizes = {key: values.pop(key) for key in SIZES if key in values}
+    if sizes := scoped({k: v for k, v in sizes.items() if k not in settings}, "problem"):
+        task = replace(task, problem=type(problem)(problem.options.model_copy(update=sizes)))
     for key in values:
         if key not in keys:
             if key in problem.Options.model_fields:
@@ -148,6 +156,6 @@ def _chain(cls: type[Method]) -> list[type[Method]]:
     return [cls, *_chain(registry().method(cls.builds_on))] if cls.builds_on else [cls]
 
 
-def _scoped(settings: Settings, scope: str) -> dict[str, Any]:
+def scoped(settings: Settings, scope: str) -> dict[str, Any]:
     prefix = f"{scope}."
     return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}

@@ -11,7 +11,7 @@ from typing import Any
 from cipbench.interfaces.meter import COUNTS
 from cipbench.interfaces.options import Options
 from cipbench.machine import Machine, versions
-from cipbench.runs.plan import Cell, Settings, preset_values
+from cipbench.runs.plan import Cell, Settings, preset_values, scoped
 from cipbench.scores.summary import summarise
 from cipbench.store.entries import Entry
 from cipbench.store.files import digest
@@ -100,7 +100,8 @@ def _command(cell: Cell, split: str, machine: Machine) -> str:
     words += ["--preset", preset, "--seed", str(cell.seed), "--device", machine.device]
     words += ["--split", split] if split != "test" else []
     words += ["--label", cell.label] if cell.label != cell.method.name else []
-    words += _changes("problem", problem.options, problem.presets.get(preset, {}))
+    sizes = scoped(preset_values(cell.task, cell.method), "problem")
+    words += _changes("problem", problem.options, {**problem.presets.get(preset, {}), **sizes})
     link: Cell | None = cell
     while link:
         for options in (link.fit_options, link.sample_options):

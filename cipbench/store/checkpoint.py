@@ -33,13 +33,13 @@ class Checkpoint:
     """The state of a fit in progress. Loading it also restores the time and counts so far."""
 
     def __init__(self, folder: Path, meter: Meter) -> None:
-        self._path, self._meter = folder / "checkpoint.npz", meter
+        self._folder, self._meter = folder, meter
 
-    def save(self, arrays: Arrays) -> None:
-        write_piece(self._path, arrays, self._meter.read())
+    def save(self, arrays: Arrays, stage: str = "") -> None:
+        write_piece(self._folder / f"checkpoint{stage}.npz", arrays, self._meter.read())
 
-    def load(self) -> Arrays | None:
-        piece = read_piece(self._path)
+    def load(self, stage: str = "") -> Arrays | None:
+        piece = read_piece(self._folder / f"checkpoint{stage}.npz")
         if piece is None:
             return None
         self._meter.reset(piece[1])

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from cipbench import Method, Options, hookimpl
 from cipbench.learning.method import LearnedMethod
-from cipbench.learning.options import SMOKE, NetworkOptions
+from cipbench.learning.options import SMOKE, NetworkOptions, TrainingOptions
 
 if TYPE_CHECKING:
     from cipbench.learning.model import Model
@@ -32,11 +32,40 @@ class Csgm(LearnedMethod):
         sigma_min: float | None = Field(None, gt=0, lt=4, description="the last noise level")
 
     def model_class(self) -> type[Model]:
-        from cipbench_csgm.model import ScoreModel
+        from cipbench_csgm.tuned import ScoreModel
 
         return ScoreModel
 
 
+class CsgmNcsn(LearnedMethod):
+    """The score model as published: NCSNv2 and annealed Langevin dynamics."""
+
+    name = "csgm-ncsn"
+    needs = frozenset({"grid"})
+    presets = {
+        "smoke": {"examples": 256, "batch": 16, "width": 4, "levels": 3, "steps": 1},
+        # A draw takes hundreds of network evaluations, so two cores can afford only a few.
+        "cpu": {"problem.cases": 16, "problem.draws": 128},
+        "gpu": {"problem.cases": 16, "width": 32, "batch": 128, "examples": 1_500_000},
+    }
+
+    class FitOptions(TrainingOptions):
+        size: Literal["small", "large"] = Field("small", description="four stages or five")
+        sigma_max: float | None = Field(None, gt=0, description="sigma_1; derived if null")
+        sigma_min: float = Field(0.01, gt=0, description="sigma_L, for x scaled to [0, 1]")
+        levels: int | None = Field(None, ge=2, le=10**4, description="L; derived if null")
+        anneal: bool = Field(True, description="decay the learning rate")
+
+    class SampleOptions(Options):
+        steps: int = Field(5, ge=1, le=1000, description="T, Langevin steps at each level")
+        step_size: float | None = Field(None, gt=0, description="epsilon; derived if null")
+
+    def model_class(self) -> type[Model]:
+        from cipbench_csgm.ncsn import NcsnModel
+
+        return NcsnModel
+
+
 @hookimpl
 def cipbench_methods() -> list[type[Method]]:
-    return [Csgm]
+    return [Csgm, CsgmNcsn]

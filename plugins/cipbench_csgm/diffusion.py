@@ -11,7 +11,7 @@ from torch import Generator, Tensor, nn
 
 from cipbench.learning.batches import normal
 from cipbench.learning.blocks import per_channel, zeroed
-from cipbench.learning.networks import DenseNet, UNet
+from cipbench.learning.networks import Network
 
 STYLE_SIZE = 32
 Denoise = Callable[[Tensor, Tensor], Tensor]
@@ -34,7 +34,7 @@ class Denoiser(nn.Module):
 
     frequencies: Tensor
 
-    def __init__(self, network: DenseNet | UNet, sigma_data: float) -> None:
+    def __init__(self, network: Network, sigma_data: float) -> None:
         super().__init__()
         self.network, self.sigma_data = network, sigma_data
         self.level = nn.Sequential(nn.Linear(16, STYLE_SIZE), nn.SiLU())

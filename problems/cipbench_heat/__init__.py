@@ -10,6 +10,7 @@ from cipbench import Cases, GaussianNoise, Pairs, Posterior, Problem, Quantity, 
 from cipbench_heat.physics import NODES, propagator
 from cipbench_heat.posterior import ExactPosterior
 from cipbench_heat.prior import Rectangles, fields
+from cipbench_heat.published import PUBLISHED
 
 if TYPE_CHECKING:
     import torch
@@ -20,6 +21,7 @@ class Heat(Problem):
 
     name = "heat"
     presets = {**Problem.presets, "paper": {"pairs": 10_000}}
+    method_presets = PUBLISHED
     x = Quantity((NODES, NODES), "temperature", bounds=(0.0, 4.0), colormap="inferno")
     y_shape = (NODES, NODES)
     noise = GaussianNoise(1.0)

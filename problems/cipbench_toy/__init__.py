@@ -2,8 +2,10 @@
 
 from cipbench import Problem, hookimpl
 from cipbench_toy.gaussian import Gaussian
+from cipbench_toy.slcp import Slcp
+from cipbench_toy.two_moons import TwoMoons
 
 
 @hookimpl
 def cipbench_problems() -> list[type[Problem]]:
-    return [Gaussian]
+    return [Gaussian, TwoMoons, Slcp]

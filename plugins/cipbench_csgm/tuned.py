@@ -12,7 +12,7 @@ from cipbench.learning.blocks import Design
 from cipbench.learning.codes import Code
 from cipbench.learning.model import Model
 from cipbench.learning.networks import network_for
-from cipbench.learning.training import Objective, Recipe, train
+from cipbench.learning.training import Recipe, train_supervised
 from cipbench_csgm.diffusion import STYLE_SIZE, Denoiser, matching_loss, noise_levels, solve
 
 SIGMA_SPREAD = 1.2  # of ln sigma in training
@@ -66,7 +66,9 @@ class ScoreModel(Model):
             self.options.width, self.options.depth, STYLE_SIZE, gated=x_code.layout != "grid"
         )
         summary = 2 * x_code.shape[0] if small else 0
-        network = network_for(x_code.shape, y_code.shape, design, summary=summary)
+        network = network_for(
+            x_code.shape, y_code.shape, design, True, max(design.depth // 2, 1), summary
+        )
         self.denoiser = Denoiser(network, self.options.sigma_data)
         self.register_buffer("sigma_max", torch.ones(()))
 
@@ -77,20 +79,13 @@ class ScoreModel(Model):
             / min(len(batches.x), 256) ** 0.5
         )
         self.sigma_max.copy_(6 * widest.clamp_min(2))
-        training, held_out = batches.hold_out()
+        recipe = Recipe(weight_decay=self.options.weight_decay)
+        train_supervised(self, self.denoiser, self.loss, batches, recipe, rng)
 
-        def held_out_loss(generator: Generator) -> Tensor:
-            return torch.stack([self.loss(held_out, generator) for _ in range(16)]).mean()
-
-        objective = Objective(self.denoiser, partial(self.loss, training))
-        train(self, [objective], Recipe(weight_decay=self.options.weight_decay), rng, held_out_loss)
-
-    def loss(self, batches: Batches, generator: Generator) -> Tensor:
-        x, y = batches.draw(self.options.batch, generator)
+    def loss(self, x: Tensor, y: Tensor, generator: Generator) -> Tensor:
         sigma = self.options.sigma_typical * (SIGMA_SPREAD * normal((len(x),), generator)).exp()
-        with self.autocast():
-            denoise = partial(self.denoiser, context=self.denoiser.network.embed(y))
-            return matching_loss(denoise, x, sigma, self.denoiser.weight(sigma), generator)
+        denoise = partial(self.denoiser, context=self.denoiser.network.embed(y))
+        return matching_loss(denoise, x, sigma, self.denoiser.weight(sigma), generator)
 
     def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
         context = self.counted(self.denoiser.network.embed, y, whole=False)

@@ -1,0 +1,101 @@
+"""What the two GANs share: networks, the two losses, and one-step sampling."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Generator, Tensor, nn
+
+from cipbench import Method
+from cipbench.learning.batches import Batches, normal
+from cipbench.learning.blocks import Design, per_channel
+from cipbench.learning.codes import Code
+from cipbench.learning.model import Model
+from cipbench.learning.networks import network_for
+from cipbench.learning.training import Objective, Recipe, train
+from cipbench_cwgan.critic import DenseCritic, GridCritic, gradient_penalty
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": F.silu,
+    "elu": F.elu,
+    "leaky_relu": partial(F.leaky_relu, negative_slope=0.1),
+}
+
+
+class GanModel(Model):
+    slots: ClassVar[int]
+    """How many fields the critic sees at once."""
+    penalises_y: ClassVar[bool]
+    drift: ClassVar[float]
+    noise_field: ClassVar[bool]
+    """Whether the generator takes white noise shaped like x, as well as z."""
+    generator_norm: ClassVar[type[nn.Module]]
+    critic_norm: ClassVar[type[nn.Module] | None]
+
+    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+        super().__init__(method, x_code, y_code)
+        options, (size, *grid) = self.options, x_code.shape
+        activation = ACTIVATIONS[options.activation]
+        design = Design(
+            options.width, options.depth, options.latent_size, self.generator_norm, activation
+        )
+        self.generator = network_for(
+            x_code.shape, y_code.shape, design, self.noise_field, plain=options.plain
+        )
+        design = replace(design, style_size=0, norm=self.critic_norm if grid else None)
+        self.critic = (
+            GridCritic((self.slots * size, *grid), y_code.shape, design, options.plain)
+            if grid
+            else DenseCritic(self.slots * size, y_code.shape[0], design)
+        )
+
+    @abstractmethod
+    def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+        """What the critic should score high and low, for one batch."""
+
+    def noise(self, count: int, generator: Generator) -> tuple[Tensor | None, Tensor]:
+        field = normal((count, *self.x_code.shape), generator) if self.noise_field else None
+        return field, normal((count, self.options.latent_size), generator)
+
+    def generate(self, y: Tensor, generator: Generator) -> Tensor:
+        field, z = self.noise(len(y), generator)
+        return self.generator(field, self.generator.embed(y), z)
+
+    def critic_loss(self, batches: Batches, generator: Generator) -> Tensor:
+        x, y = batches.draw(self.options.batch, generator)
+        count = math.ceil(self.options.penalty_share * len(x))
+        with self.autocast():
+            with torch.no_grad():
+                real, fake = self.real_and_fake(x, y, generator)
+            high, low = self.critic(torch.cat([real, fake]), torch.cat([y, y])).chunk(2)
+            share = torch.rand(count, generator=generator, device=x.device)
+            between = torch.lerp(real[:count], fake[:count], per_channel(share, real))
+            penalty = gradient_penalty(self.critic, between, y[:count], self.penalises_y)
+        return (low - high + self.drift * high**2).mean() + self.options.penalty * penalty
+
+    def generator_loss(self, batches: Batches, generator: Generator) -> Tensor:
+        x, y = batches.draw(self.options.batch, generator)
+        with self.autocast():
+            real, fake = self.real_and_fake(x, y, generator)
+            loss = -self.critic(fake, y).mean()
+            return loss + self.critic(real, y).mean() if real.requires_grad else loss
+
+    def learn(self, batches: Batches, rng: np.random.Generator) -> None:
+        objectives = [
+            Objective(self.critic, partial(self.critic_loss, batches), self.options.critic_steps),
+            Objective(self.generator, partial(self.generator_loss, batches)),
+        ]
+        anneal = self.options.anneal
+        recipe = Recipe((0.5, 0.9), average=0.99 if anneal else 0.0, anneal=anneal, clip=None)
+        train(self, objectives, recipe, rng)
+
+    def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
+        context = self.counted(self.generator.embed, y, whole=False)
+        field, z = self.noise(count, generator)
+        return self.counted(self.generator, field, context.expand(count, *context.shape[1:]), z)
