@@ -65,6 +65,16 @@ class Blocks(nn.ModuleList):
         return h
 
 
+def instance_moments(h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each channel's mean, the field less it, and 1 / sd.
+
+    Written out, since torch's own kernels are many times slower on narrow channels-last fields.
+    """
+    mean = h.mean((2, 3), keepdim=True)
+    centred = h - mean
+    return mean, centred, ((centred * centred).mean((2, 3), keepdim=True) + 1e-5).rsqrt()
+
+
 def conv3x3(inputs: int, outputs: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=1)
 

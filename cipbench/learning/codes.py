@@ -91,13 +91,13 @@ def fit_y_code(problem: ProblemView, y: Tensor, clean: Tensor | None, x_code: Co
     """A field on the grid of x where a U-Net can use one; otherwise a short vector."""
     if x_code.layout == "grid" and y.ndim > 2 and y.shape[-2:] == x_code.shape[1:]:
         return Code.standard(as_channels(y))
-    standard = Code.standard(y if y.ndim == 2 else as_channels(y))
     if clean is not None and isinstance(problem.noise, GaussianNoise):
-        sd = y.new_tensor(problem.noise.sd).expand(y.shape[1:]).reshape(standard.shape)
-        standard = Code(standard.mean, sd.contiguous())
+        sd = y.new_tensor(problem.noise.sd).expand(y.shape[1:])
+        standard = Code(clean.mean(0), sd.contiguous())
         signal, axes = principal_axes(standard(clean).flatten(1))
         noise = 1.0
     else:
+        standard = Code.standard(y if y.ndim == 2 else as_channels(y))
         values = standard(y).flatten(1)
         signal, axes = principal_axes(values)
         # What lies outside the leading axes is taken for noise.

@@ -45,12 +45,12 @@ class CsgmNcsn(LearnedMethod):
     presets = {
         "smoke": {"examples": 256, "batch": 16, "width": 4, "levels": 3, "steps": 1},
         # A draw takes hundreds of network evaluations, so two cores can afford only a few.
-        "cpu": {"problem.cases": 16, "problem.draws": 128},
+        "cpu": {"problem.cases": 16, "problem.draws": 64},
         "gpu": {"problem.cases": 16, "width": 32, "batch": 128, "examples": 1_500_000},
     }
 
     class FitOptions(TrainingOptions):
-        size: Literal["small", "large"] = Field("small", description="four stages or five")
+        size: Literal["small", "large"] = Field("large", description="four stages or five")
         sigma_max: float | None = Field(None, gt=0, description="sigma_1; derived if null")
         sigma_min: float = Field(0.01, gt=0, description="sigma_L, for x scaled to [0, 1]")
         levels: int | None = Field(None, ge=2, le=10**4, description="L; derived if null")

@@ -20,7 +20,7 @@ from cipbench_csgm.ncsnv2 import NCSNv2
 
 
 class NcsnModel(Model):
-    defaults = {"grid": {"examples": 300_000, "batch": 32, "learning_rate": 3e-3, "width": 16}}
+    defaults = {"grid": {"examples": 140_000, "batch": 32, "learning_rate": 3e-3, "width": 16}}
     sigma_max: Tensor
 
     def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cipbench.learning.blocks import per_channel
+from cipbench.learning.blocks import instance_moments, per_channel
 
 # Each stage: its width over the first, whether it halves the grid, and its dilation.
 STAGES = {
@@ -26,10 +26,10 @@ class InstanceNormPlus(nn.Module):
         self.beta = nn.Parameter(torch.zeros(width))
 
     def forward(self, h: Tensor) -> Tensor:
-        means = h.mean((2, 3), dtype=torch.float32)
-        m = (means - means.mean(1, keepdim=True)) * (means.var(1, keepdim=True) + 1e-5).rsqrt()
-        normed = F.group_norm(h, h.shape[1], self.gamma, self.beta)
-        return normed + per_channel(self.gamma * self.a * m, h).to(normed.dtype)
+        means, centred, inverse_sd = instance_moments(h)
+        m = F.layer_norm(means.flatten(1), self.a.shape)
+        scale, shift = self.gamma * inverse_sd.flatten(1), self.gamma * self.a * m + self.beta
+        return torch.addcmul(per_channel(shift, h).to(h), centred, per_channel(scale, h).to(h))
 
 
 class Residual(nn.Module):

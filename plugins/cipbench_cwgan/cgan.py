@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from cipbench.learning.blocks import per_channel
+from cipbench.learning.blocks import instance_moments, per_channel
 from cipbench_cwgan.gan import GanModel
 
 
@@ -21,8 +21,10 @@ class ConditionalInstanceNorm(nn.Module):
 
     def forward(self, h: Tensor, z: Tensor) -> Tensor:
         scale, shift = per_channel(F.elu(self.affine(z)), h).chunk(2, 1)
-        normed = F.layer_norm(h, h.shape[1:]) if h.ndim == 2 else F.group_norm(h, h.shape[1])
-        return torch.addcmul(shift, normed, scale)
+        if h.ndim == 2:
+            return torch.addcmul(shift, F.layer_norm(h, h.shape[1:]), scale)
+        _, centred, inverse_sd = instance_moments(h)
+        return torch.addcmul(shift, centred, scale * inverse_sd)
 
 
 class LayerNorm(nn.Module):

@@ -1,0 +1,46 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from cipbench.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    """The default store is then a new one in every test."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def figures(request, monkeypatch):
+    """A figure takes longer than a small run, so only tests marked `figures` draw them."""
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("cipbench.runs.runner._save_figure", lambda *_: None)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a command line in this process; gives its exit code, stdout and stderr."""
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["cipbench", *line.split()])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def check_data():
+    folder = os.environ.get("CIPBENCH_CHECK_DATA")
+    if not folder:
+        pytest.skip("CIPBENCH_CHECK_DATA is not set")
+    return Path(folder)

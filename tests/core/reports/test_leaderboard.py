@@ -1,0 +1,86 @@
+import copy
+import csv
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from cipbench.reports.formats import as_csv, as_json, as_latex, as_markdown, as_table
+from cipbench.reports.ranking import boards
+from helpers import smoke
+
+HARD = np.random.default_rng(0).exponential(5, 16)  # cases differ far more than methods do
+
+
+@pytest.fixture(scope="module")
+def make(tmp_path_factory):
+    template = smoke("gaussian", "reference", store=tmp_path_factory.mktemp("store"))
+
+    def record(label, values=HARD, sample=None, **changes):
+        made = copy.deepcopy(template) | {"label": label, "oracle": False} | changes
+        made["per_case"]["energy_distance"] = list(values)
+        made["metrics"]["energy_distance"] = float(np.mean(values))
+        made["options"]["sample"] = sample or {}
+        return made
+
+    return record
+
+
+def rows(records):
+    return json.loads(as_json(boards(records)))
+
+
+def test_a_small_steady_gap_is_no_tie_but_a_noisy_one_is(make):
+    noisy = HARD + np.resize([0.5, -0.49], 16)
+    ranked = rows([make("behind", HARD + 0.1), make("noisy", noisy), make("best")])
+    assert [(r["label"], r["rank"], r["tied"]) for r in ranked] == [
+        ("best", 1, True),
+        ("noisy", 1, True),
+        ("behind", 3, False),
+    ]
+    width = ranked[0]["interval"]["high"] - ranked[0]["interval"]["low"]
+    assert width == pytest.approx(2 * 1.96 * HARD.std() / 4, rel=0.15)
+
+
+def test_seeds_are_averaged_and_the_newest_of_each_counts(make):
+    older = [make("a", HARD + 100, seed=5, source="older code"), make("a", HARD + 50)]
+    [row] = rows([*older, make("a", HARD + 1), make("a", HARD + 3, seed=1)])
+    assert (row["seeds"], row["metrics"]["energy_distance"]) == (
+        [0, 1],
+        pytest.approx(HARD.mean() + 2),
+    )
+
+
+def test_options_machines_and_cases_are_never_mixed(make):
+    variants = [make("a", sample={"steps": steps, "same": 1}) for steps in (4, 8)]
+    assert [row["name"] for row in rows(variants)] == ["a (steps=4)", "a (steps=8)"]
+    elsewhere = make("a", hardware=make("a")["hardware"] | {"cpu": "Other"})
+    assert "only within a machine" in as_table(boards([make("a"), elsewhere]))
+    assert len(boards([make("a"), make("a", fingerprint="x"), make("a", problem_version=2)])) == 3
+
+
+@pytest.mark.parametrize("render", [as_table, as_markdown, as_csv, as_json, as_latex])
+def test_a_failed_check_is_flagged_in_every_format(make, render):
+    record = make("a")
+    record["checks"]["misfit"], record["check_details"]["misfit"]["miss"] = "failed", 0.77
+    assert "misfit 0.77" in render(boards([record, make("a", seed=1)]))
+
+
+@given(
+    st.lists(st.sampled_from(["<b>", "&amp;", "a", "1", *'=+-@|_*`[](),"\\$%#{}~^']), min_size=1)
+)
+def test_a_label_stays_text(make, pieces):
+    label = "".join(pieces)
+    board = boards([make(label)])
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(as_markdown(board))
+    cells = [tokens[i + 1].children for i, token in enumerate(tokens) if token.type == "td_open"]
+    assert [(token.type, token.content) for token in cells[1]] == [("text", label)]
+    [row] = csv.DictReader(io.StringIO(as_csv(board)))
+    assert row["label"] == ("'" + label if label[0] in "=+-@" else label)
+    cell = re.split(r"(?<!\\)&", as_latex(board).splitlines()[7])[1]
+    assert not set(re.sub(r"\\text\w+\{\}|\\[&%$#_{}]", "", cell)) & set("\\&%$#_{}~^<>|")

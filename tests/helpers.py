@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import cipbench
+from cipbench.runs.plan import plan_cells, plan_task
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+COMMAND = [sys.executable, "-m", "cipbench"]
+
+
+def smoke(problem, method, settings=None, **arguments):
+    [record] = cipbench.run(problem, method, preset="smoke", settings=settings, **arguments)
+    return record
+
+
+def plan(problem, method, preset="smoke", settings=None):
+    [cell] = plan_cells(plan_task(problem, preset, settings or {}), [method], 0, settings or {})
+    return cell
+
+
+def simulate(problem, count, split="validation"):
+    return problem.simulate(cipbench.Cases(split, range(count)))
+
+
+def process(line, path=None, **arguments):
+    """A command in a process of its own, with `path` importable."""
+    env = os.environ | ({"PYTHONPATH": str(path)} if path else {})
+    return subprocess.run(
+        [*COMMAND, *line.split()], capture_output=True, text=True, env=env, **arguments
+    )
+
+
+def install(folder, name, source):
+    """Lay out a one-file plugin as pip would."""
+    (folder / f"{name}-1.dist-info").mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}-1.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+    (folder / f"{name}-1.dist-info/entry_points.txt").write_text(f"[cipbench]\n{name} = {name}\n")
+    (folder / f"{name}.py").write_text(source)
+
+
+def sbibm_case(check_data, problem, number):
+    """A published observation and its 10,000 reference draws."""
+    folder = check_data / "sbibm" / problem.replace("-", "_") / str(number)
+    names = ("observation.csv", "reference_posterior_samples.csv.bz2")
+    return [np.loadtxt(folder / name, delimiter=",", skiprows=1) for name in names]

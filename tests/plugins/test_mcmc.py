@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from scipy.stats import ks_2samp, multivariate_t
+
+import cipbench
+from cipbench import Latents
+from cipbench.mcmc.mixture import FREEDOM, Mixture
+from cipbench.mcmc.tempering import temper
+from cipbench.mcmc.trace import Trace, run_chains
+from cipbench.registry import registry
+from helpers import DATA, simulate, smoke
+
+FEW = {"problem.pairs": 16}
+
+
+def test_heat_moments():
+    cases = np.load(DATA / "heat_cases.npz")
+    draws = cipbench.sample("heat", "mcmc", cases["y"], 8000, settings=FEW)
+    for ours, exact in (
+        (draws.mean(1), cases["posterior_mean"]),
+        (draws.std(1), cases["posterior_std"]),
+    ):
+        assert (
+            np.linalg.norm(ours - exact, axis=(1, 2)) < 0.03 * np.linalg.norm(exact, axis=(1, 2))
+        ).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "modes"),
+    [
+        ("two-moons", lambda x: x.sum(1) > 0, 2),
+        ("slcp", lambda x: 2 * (x[:, 2] > 0) + (x[:, 3] > 0), 4),
+    ],
+)
+def test_every_mode_is_found_in_proportion(name, mode, modes):
+    problem = registry().problem(name)()
+    y = np.float32(simulate(problem, 4).y)
+    for one, draws in zip(y, cipbench.sample(name, "mcmc", y, 3000, settings=FEW), strict=True):
+        assert np.bincount(mode(draws), minlength=modes) / 3000 == pytest.approx(
+            1 / modes, abs=0.035
+        )
+        exact = problem.reference(one).sample(20_000, np.random.default_rng(0))
+        assert ks_2samp(draws, exact).statistic.max() < 0.045
+
+
+class Lopsided(Latents):
+    """A fifth of the mass in a narrow mode, far from the wide one."""
+
+    low, high = np.full(2, -10), np.full(2, 10)
+
+    def log_likelihood(self, z, y):
+        narrow = np.log(0.2 / 0.1**2) - ((z - 5) ** 2).sum(1) / (2 * 0.1**2)
+        return np.logaddexp(narrow, np.log(0.8) - ((z + 4) ** 2).sum(1) / 2)
+
+
+def test_unequal_modes_get_their_weights():
+    rng = np.random.default_rng(0)
+    population, moves = temper(Lopsided(), np.zeros(1), 8192, 12, rng)
+    trace = run_chains(
+        population[np.arange(64)], lambda c: moves.walk(moves.jump(c, 10, rng), rng), 4000, 2000
+    )
+    assert trace.converged()
+    assert np.mean(trace.z[..., 0] > 3) == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_mixture_draws_from_the_density_that_it_reports():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(2000, 2)) @ [[1, 2], [0, 0.5]] + rng.choice([0, 9], (2000, 1))
+    mixture = Mixture.fit(points, 3, rng)
+    shapes = mixture.factors @ mixture.factors.swapaxes(1, 2)
+    pdfs = [
+        multivariate_t(m, s, FREEDOM).pdf(points)
+        for m, s in zip(mixture.means, shapes, strict=True)
+    ]
+    assert np.ptp(mixture.log_density(points) - np.log(mixture.weights @ pdfs)) < 1e-9
+    draws = mixture.sample(400_000, rng)
+    inverse_density = np.exp(np.log(2 * np.pi) - mixture.log_density(draws))
+    assert np.mean(inverse_density * (np.linalg.norm(draws, axis=1) < 0.5)) == pytest.approx(
+        np.pi / 4, rel=0.05
+    )
+
+
+def test_chains_that_disagree_or_crawl_are_not_converged():
+    z = np.random.default_rng(0).normal(size=(500, 4, 2))
+    assert Trace(z).converged()
+    assert Trace(z).effective == pytest.approx(2000, rel=0.15)
+    assert not Trace(z + np.eye(4, 2)).converged()
+    assert not Trace(z[:50].repeat(10, 0)).converged()
+
+
+def test_the_record_holds_diagnostics_and_solves():
+    record = smoke("heat", "mcmc", {"method.max_sweeps": 4096, "problem.cases": 3})
+    assert max(record["diagnostics"]["rhat"]) < 1.01
+    assert min(record["diagnostics"]["ess"]) >= 400
+    assert record["counts"]["sample"]["forward_solves"] > 3 * 400
