@@ -10,6 +10,8 @@ class Latents(ABC):
 
     low: np.ndarray
     high: np.ndarray
+    least_squares = False
+    """Set this, and write `residuals`, where the posterior is too sharp to reach from the prior."""
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self.low, self.high, (count, len(self.low)))
@@ -21,6 +23,10 @@ class Latents(ABC):
     @abstractmethod
     def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         """For one measurement, up to a constant. Only asked for z inside the bounds."""
+
+    def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """(batch, value), standard normal at the truth: the log likelihood is -|r|^2 / 2."""
+        raise NotImplementedError
 
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Fields (batch, *x). What z leaves open is drawn from its posterior given y."""

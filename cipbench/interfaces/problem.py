@@ -74,9 +74,13 @@ class Posterior(ABC):
     def sample(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Independent draws (draws, *x)."""
 
+    def yardstick(self, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws to score others against. A stored posterior keeps these apart from `sample`'s."""
+        return self.sample(draws, rng)
+
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Mean and standard deviation. Override this where they have a closed form."""
-        draws = self.sample(20_000, stream("moments"))
+        draws = self.yardstick(20_000, stream("moments"))
         return draws.mean(0), draws.std(0, ddof=1)
 
 
@@ -100,7 +104,8 @@ class Problem(Plugin, ABC):
         "gpu": {"cases": 256},
     }
     method_presets: ClassVar[Mapping[str, Presets]] = {}
-    """Settings published or tuned for this problem, by method name and then by preset."""
+    """Settings published or tuned for this problem, by method name and then by preset.
+    A method with options runs at `paper` only where this has an entry for it."""
 
     x: Quantity
     y_shape: tuple[int, ...]

@@ -68,7 +68,7 @@ class CountedLatents(Latents):
     """Counts each value of the likelihood as one forward solve."""
 
     def __init__(self, latents: Latents, meter: Meter) -> None:
-        self.low, self.high = latents.low, latents.high
+        self.low, self.high, self.least_squares = latents.low, latents.high, latents.least_squares
         self._latents, self._meter = latents, meter
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -80,6 +80,10 @@ class CountedLatents(Latents):
     def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         self._meter.counts["forward_solves"] += len(z)
         return self._latents.log_likelihood(z, y)
+
+    def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        self._meter.counts["forward_solves"] += len(z)
+        return self._latents.residuals(z, y)
 
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._latents.to_x(z, y, rng)

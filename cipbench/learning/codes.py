@@ -64,6 +64,12 @@ class Code(nn.Module):
         return torch.where(self.scale > 0, 1 / self.scale, 0)
 
     @property
+    def pattern(self) -> Tensor:
+        """What a code lacks of being the field itself, measured from its lowest level."""
+        lowest = self.mean.flatten(1).amin(1)[:, None, None] if self.mean.ndim == 3 else self.mean
+        return (self.mean - lowest) * self.inverse_scale
+
+    @property
     def layout(self) -> str:
         if len(self.shape) == 3:
             return "grid"

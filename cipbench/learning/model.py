@@ -97,7 +97,7 @@ class Model(nn.Module, ABC):
         write_weights(folder, {k: v.cpu().numpy() for k, v in self.state_dict().items()})
 
     def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        generator = Generator(self.device).manual_seed(int(rng.integers(2**63)))
+        generator = self.seeded(rng)
         chunk = max(CHUNK_VALUES[self.device] // max(math.prod(self.x_code.shape), 128), 1)
         x = np.empty((draws, *self.problem.x.shape), np.float32)
         with torch.no_grad():
@@ -116,6 +116,9 @@ class Model(nn.Module, ABC):
     def encode_y(self, y: Tensor) -> Tensor:
         offered = "features" in self.problem.offers
         return self.y_code.forward(self.problem.features(y) if offered else y)
+
+    def seeded(self, rng: np.random.Generator) -> Generator:
+        return Generator(self.device).manual_seed(int(rng.integers(2**63)))
 
     def autocast(self) -> torch.autocast:
         enabled = self.options.precision == "bfloat16"

@@ -5,6 +5,7 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 
 import torch
@@ -16,6 +17,7 @@ from cipbench.learning.blocks import Blocks, Design, conv3x3
 Shape = tuple[int, ...]
 COARSEST = 8  # a U-Net halves the grid until no side is longer than this
 PLAIN_LEVELS = 4
+MASKS = 3
 
 
 class Network(nn.Module):
@@ -58,10 +60,22 @@ class UNet(Network):
     It works on 2x2 patches, which quarters the cost. Priors here are not stationary and physics
     is not local, so it has a learned position map and a dense layer across the coarsest level.
     `plain` leaves all three out.
+
+    With a code's `pattern` it paints the field as a sum of levels times soft masks, which draws
+    a sharp edge far more easily than a linear head.
     """
 
+    pattern: Tensor | None
+
     def __init__(
-        self, inputs: int, outputs: Shape, y_shape: Shape, design: Design, y_depth: int, plain: bool
+        self,
+        inputs: int,
+        outputs: Shape,
+        y_shape: Shape,
+        design: Design,
+        y_depth: int,
+        plain: bool,
+        pattern: Tensor | None,
     ) -> None:
         super().__init__()
         channels, self.rows, self.columns = outputs
@@ -79,7 +93,8 @@ class UNet(Network):
         )
         self.up = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in steps)
         self.ascent = nn.ModuleList(Blocks(design.depth, w, design, field=True) for w in widths)
-        self.head = conv3x3(widths[0], channels * patch**2)
+        self.head = conv3x3(widths[0], channels * patch**2 * (1 if pattern is None else 2 * MASKS))
+        self.register_buffer("pattern", pattern)
 
     def forward(self, x: Tensor | None, context: Tensor, style: Tensor | None = None) -> Tensor:
         h = self.stem(patches(x, self.patch)) + context if self.stem and x is not None else context
@@ -95,7 +110,12 @@ class UNet(Network):
                 skip, doubled = skips[level], F.interpolate(self.up[level](h), scale_factor=2.0)
                 h = skip + crop(doubled, *skip.shape[2:])
             h = self.ascent[level](h, style)
-        return crop(F.pixel_shuffle(self.head(h), self.patch), self.rows, self.columns).float()
+        h = self.head(h)
+        if self.pattern is not None:
+            levels, masks = h.chunk(2, 1)
+            h = reduce(torch.add, ((levels + 1) * (4 * masks).sigmoid()).chunk(MASKS, 1))
+        fields = crop(F.pixel_shuffle(h, self.patch), self.rows, self.columns).float()
+        return fields if self.pattern is None else fields - self.pattern
 
 
 class GridEmbedding(nn.Module):
@@ -134,11 +154,12 @@ def network_for(
     y_depth: int = 0,
     summary: int = 0,
     plain: bool = False,
+    pattern: Tensor | None = None,
 ) -> Network:
     """The network that suits a code of x. `y_depth` blocks work on y alone."""
     size = x_shape[0]
     if len(x_shape) > 1:
-        return UNet(takes_x * size, x_shape, y_shape, design, y_depth, plain)
+        return UNet(takes_x * size, x_shape, y_shape, design, y_depth, plain, pattern)
     return DenseNet(takes_x * size, size, y_shape[0], design, y_depth, summary)
 
 

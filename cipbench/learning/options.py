@@ -6,6 +6,7 @@ from pydantic import Field
 
 from cipbench.interfaces.options import Options
 
+AS_PUBLISHED = {"fresh_noise": False, "precision": "float32", "anneal": False}
 SMOKE = {"examples": 16_000, "batch": 128, "width": 32, "learning_rate": 5e-3}
 
 

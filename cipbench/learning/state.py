@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from cipbench.learning.muon import Muon
 
 if TYPE_CHECKING:
     from cipbench.learning.training import Recipe
@@ -18,16 +21,8 @@ OVERFITTED = 1.005  # a held-out loss this far above its lowest is more than noi
 
 
 class TrainingState:
-    def __init__(self, networks: Sequence[nn.Module], recipe: Recipe) -> None:
-        self.optimizers = [
-            torch.optim.AdamW(
-                network.parameters(),
-                betas=recipe.betas,
-                weight_decay=recipe.weight_decay,
-                fused=True,
-            )
-            for network in networks
-        ]
+    def __init__(self, networks: Sequence[nn.Module], recipe: Recipe, dtype: torch.dtype) -> None:
+        self.optimizers = [_optimizers(network, recipe, dtype) for network in networks]
         self._all = [weight.detach() for network in networks for weight in network.parameters()]
         self._weights = [weight.detach() for weight in networks[-1].parameters()]
         self._average = [weight.clone() for weight in self._weights]
@@ -61,9 +56,9 @@ class TrainingState:
         tensors = {
             f"weights.{i}": t for i, t in enumerate([*self._all, *self._average, *self._kept])
         }
-        for number, optimizer in enumerate(self.optimizers):
+        for number, optimizer in enumerate(chain(*self.optimizers)):
             for index, moments in optimizer.state_dict()["state"].items():
-                tensors |= {f"adam.{number}.{index}.{name}": t for name, t in moments.items()}
+                tensors |= {f"optimizer.{number}.{index}.{name}": t for name, t in moments.items()}
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()} | {
             "counters": np.array([self.step, self.flops_per_step, bool(self._kept)]),
             "lowest": np.array(self._lowest),
@@ -75,14 +70,25 @@ class TrainingState:
         self._kept = [weight.clone() for weight in self._average] if has_kept else []
         for index, tensor in enumerate([*self._all, *self._average, *self._kept]):
             tensor.copy_(torch.from_numpy(arrays[f"weights.{index}"]))
-        for number, optimizer in enumerate(self.optimizers):
+        for number, optimizer in enumerate(chain(*self.optimizers)):
             for index, weight in enumerate(optimizer.param_groups[0]["params"]):
-                prefix = f"adam.{number}.{index}."
-                if prefix + "step" in arrays:
-                    # The fused step needs its moments in the memory layout of their weight.
-                    optimizer.state[weight] = {
-                        name: torch.empty_like(weight).copy_(
-                            torch.from_numpy(arrays[prefix + name])
-                        )
-                        for name in ("exp_avg", "exp_avg_sq")
-                    } | {"step": torch.tensor(arrays[prefix + "step"], device=weight.device)}
+                prefix = f"optimizer.{number}.{index}."
+                for name in (name for name in arrays if name.startswith(prefix)):
+                    stored = torch.tensor(arrays[name], device=weight.device)
+                    # A fused step needs its moments in the memory layout of their weight.
+                    moment = torch.empty_like(weight).copy_(stored) if stored.ndim else stored
+                    optimizer.state[weight][name.removeprefix(prefix)] = moment
+
+
+def _optimizers(
+    network: nn.Module, recipe: Recipe, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
+    """AdamW, with Muon on the convolutions that come before the head if the recipe asks."""
+    kernels = {
+        name: weight
+        for name, weight in network.named_parameters()
+        if recipe.muon and weight.ndim == 4 and "head" not in name
+    }
+    rest = [weight for name, weight in network.named_parameters() if name not in kernels]
+    adam = torch.optim.AdamW(rest, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)
+    return [adam, Muon(kernels.values(), dtype)] if kernels else [adam]

@@ -45,6 +45,7 @@ class Recipe:
     anneal: bool = True
     """Warm the learning rate up, then take it linearly to zero."""
     clip: float | None = 1.0
+    muon: bool = True
     span: tuple[float, float] = (0.0, 1.0)
     """This stage's part of the budget, where a fit trains several networks one after another."""
 
@@ -67,7 +68,11 @@ def train(
     steps = math.ceil(examples / (options.batch * objectives[0].repeats))
     seed, generator = int(rng.integers(2**62)), Generator(model.device)
     with meter.warming_up():  # the first optimiser of a process imports half of torch
-        state = TrainingState([objective.network for objective in objectives], recipe)
+        state = TrainingState(
+            [objective.network for objective in objectives],
+            recipe,
+            getattr(torch, options.precision),
+        )
     if checkpoint and (stored := checkpoint.load(f"{begin}")):
         state.restore(stored)
         say(f"Resuming from step {state.step}")
@@ -81,16 +86,17 @@ def train(
     def step(share: float) -> None:
         generator.manual_seed(seed + state.step)
         rate = min((share + 1 / steps) / WARM_UP_SHARE, 1 - share) if recipe.anneal else 1.0
-        for objective, optimizer in zip(objectives, state.optimizers, strict=True):
-            optimizer.param_groups[0]["lr"] = options.learning_rate * rate
-            weights = optimizer.param_groups[0]["params"]
+        for objective, optimizers in zip(objectives, state.optimizers, strict=True):
+            weights = [weight for one in optimizers for weight in one.param_groups[0]["params"]]
             for _ in range(objective.repeats):
                 loss = objective.loss(generator)
-                optimizer.zero_grad()
                 loss.backward(inputs=weights)
                 if recipe.clip:
                     nn.utils.clip_grad_norm_(weights, recipe.clip, foreach=True)
-                optimizer.step()
+                for optimizer in optimizers:
+                    optimizer.param_groups[0]["lr"] = options.learning_rate * rate
+                    optimizer.step()
+                    optimizer.zero_grad()
                 state.losses += loss.detach()
         state.advance()
 

@@ -34,44 +34,37 @@ class Chains:
     def log_density(self, beta: float = 1.0) -> np.ndarray:
         return self.log_prior + beta * self.log_likelihood
 
-    def accept(self, proposed: Self, log_ratio: np.ndarray, rng: np.random.Generator) -> Self:
-        count = len(self.z)
-        moves = log_ratio > -rng.standard_exponential(count)
-        return self.join([self, proposed])[np.arange(count) + count * moves]
-
 
 @dataclass(frozen=True)
-class PopulationKernel:
-    """Moves shaped by a fixed population, so that the chains stay independent of each other.
-
-    The target is prior x likelihood^beta.
-    """
+class Moves:
+    """Metropolis moves on prior x likelihood^beta, shaped by a fixed mixture, so that the chains
+    stay independent of each other."""
 
     latents: Latents
     y: np.ndarray
-    population: np.ndarray
     mixture: Mixture
     beta: float = 1.0
 
     def jump(self, chains: Chains, steps: int, rng: np.random.Generator) -> Chains:
         """Independence steps, which cross between modes. The proposals do not depend on the
         state, so those of all the steps are evaluated as one batch."""
-        count = len(chains.z)
-        proposed = Chains.at(self.mixture.sample(steps * count, rng), self.latents, self.y)
-        pool = Chains.join([chains, proposed])
-        weights = pool.log_density(self.beta) - self.mixture.log_density(pool.z)
-        hurdles = weights + rng.standard_exponential(len(weights))
-        current, *rows = np.arange(len(weights)).reshape(-1, count)
-        for row in rows:
-            current = np.where(hurdles[row] > weights[current], row, current)
-        return pool[current]
+        return self._choose(chains, self.mixture.sample(steps * len(chains.z), rng), rng)
 
     def walk(self, chains: Chains, rng: np.random.Generator) -> Chains:
-        """Differential evolution (ter Braak and Vrugt 2008), for what the mixture fits badly."""
-        count = len(chains.z)
-        a, b = self.population[rng.integers(len(self.population), size=(2, count))]
-        lengths = 10 ** rng.uniform(-1.5, 0, (count, 1))
-        proposed = Chains.at(chains.z + lengths * (a - b), self.latents, self.y)
-        return chains.accept(
-            proposed, proposed.log_density(self.beta) - chains.log_density(self.beta), rng
-        )
+        """A short step (Cotter et al. 2013), for where the mixture fits badly."""
+        lengths = 10 ** rng.uniform(-0.9, -0.1, len(chains.z))
+        return self._choose(chains, self.mixture.nudge(chains.z, lengths, rng), rng)
+
+    def _choose(self, chains: Chains, proposals: np.ndarray, rng: np.random.Generator) -> Chains:
+        pool = Chains.join([chains, Chains.at(proposals, self.latents, self.y)])
+        weights = pool.log_density(self.beta) - self.mixture.log_density(pool.z)
+        return pool[metropolis(weights, len(chains.z), rng)]
+
+
+def metropolis(log_weights: np.ndarray, chains: int, rng: np.random.Generator) -> np.ndarray:
+    """Where each chain ends, given log(target / proposal) of its start and then of each offer."""
+    hurdles = log_weights + rng.standard_exponential(len(log_weights))
+    current, *offers = np.arange(len(log_weights)).reshape(-1, chains)
+    for offer in offers:
+        current = np.where(hurdles[offer] > log_weights[current], offer, current)
+    return current

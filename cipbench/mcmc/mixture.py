@@ -17,9 +17,15 @@ class Mixture:
     whitening: np.ndarray  # their inverses
 
     @classmethod
-    def fit(cls, points: np.ndarray, components: int, rng: np.random.Generator) -> Self:
-        """Expectation-maximisation, from random points as centres."""
+    def fit(
+        cls, points: np.ndarray, components: int, effective: float, rng: np.random.Generator
+    ) -> Self:
+        """Expectation-maximisation, from random points as centres.
+
+        The points are worth `effective` independent ones, and too many components would fit noise.
+        """
         count, size = points.shape
+        components = min(components, max(int(effective / (size + 2) ** 2 / 2), 1))
         centre, sd = points.mean(0), points.std(0) + 1e-300
         unit = (points - centre) / sd
         seeds = unit[rng.choice(count, components, replace=False)]
@@ -37,7 +43,7 @@ class Mixture:
             factors = sd[:, None] * np.linalg.cholesky(covariances + pull * (pooled - covariances))
             weights = (masses + size) / (masses + size).sum()
             mixture = cls(weights, centre + sd * means, factors, np.linalg.inv(factors))
-            logs = mixture._log_components(points)
+            logs = mixture._log_components(mixture._radii(points))
             shares = np.exp(logs - logs.max(0))
             shares /= shares.sum(0)
         return mixture
@@ -46,16 +52,34 @@ class Mixture:
         chosen = rng.choice(len(self.weights), count, p=self.weights)
         steps = rng.standard_normal((count, self.means.shape[1]))
         steps *= np.sqrt(FREEDOM / rng.chisquare(FREEDOM, (count, 1)))
-        return self.means[chosen] + np.einsum("nij,nj->ni", self.factors[chosen], steps)
+        return self.means[chosen] + np.matvec(self.factors[chosen], steps)
+
+    def nudge(
+        self, points: np.ndarray, lengths: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A Crank-Nicolson step that leaves the mixture unchanged. `lengths` run from 0 to 1.
+
+        A t is a Gaussian of random scale: draw each point's component and scale, and step in that.
+        """
+        count, size = points.shape
+        radii = self._radii(points)
+        chosen = (self._log_components(radii) + rng.gumbel(size=radii.shape)).argmax(0)
+        scales = (FREEDOM + radii[chosen, np.arange(count)]) / rng.chisquare(FREEDOM + size, count)
+        noise = np.matvec(self.factors[chosen], rng.standard_normal(points.shape))
+        kept = np.sqrt(1 - lengths**2)[:, None] * (points - self.means[chosen])
+        return self.means[chosen] + kept + (lengths * np.sqrt(scales))[:, None] * noise
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Up to a constant."""
-        logs = self._log_components(points)
+        logs = self._log_components(self._radii(points))
         largest = logs.max(0)
         return largest + np.log(np.exp(logs - largest).sum(0))
 
-    def _log_components(self, points: np.ndarray) -> np.ndarray:
+    def _radii(self, points: np.ndarray) -> np.ndarray:
+        """Squared and whitened, (component, point)."""
         white = self.whitening @ (points.T - self.means[:, :, None])
-        radii = np.einsum("kin,kin->kn", white, white)
+        return np.einsum("kin,kin->kn", white, white)
+
+    def _log_components(self, radii: np.ndarray) -> np.ndarray:
         heights = np.log(self.weights) + np.log(self.whitening.diagonal(0, 1, 2)).sum(1)
-        return heights[:, None] - (FREEDOM + points.shape[1]) / 2 * np.log(1 + radii / FREEDOM)
+        return heights[:, None] - (FREEDOM + self.means.shape[1]) / 2 * np.log(1 + radii / FREEDOM)

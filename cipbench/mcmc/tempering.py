@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 
 from cipbench.errors import RunError
 from cipbench.interfaces.latents import Latents
-from cipbench.mcmc.chains import Chains, PopulationKernel
+from cipbench.mcmc.chains import Chains, Moves
 from cipbench.mcmc.mixture import Mixture
 
 KEPT_SHARE = 0.4  # of the effective population, at each rise in beta
@@ -17,8 +17,8 @@ MAX_STAGES = 500
 
 def temper(
     latents: Latents, y: np.ndarray, size: int, components: int, rng: np.random.Generator
-) -> tuple[Chains, PopulationKernel]:
-    """A population from about the posterior, and moves shaped by it."""
+) -> Chains:
+    """A population from about the posterior."""
     population, beta = Chains.at(latents.sample_prior(size, rng), latents, y), 0.0
     if np.isnan(population.log_likelihood).any():
         raise RunError("The log likelihood is NaN for some draws from the prior.")
@@ -26,23 +26,16 @@ def temper(
     if len(population.z) < 16:
         raise RunError("Almost no draw from the prior could have given this measurement.")
 
-    def kernel() -> PopulationKernel:
-        # Far fewer components than points to each covariance, or the mixture fits noise.
-        count = min(components, max(size // (2 * (population.z.shape[1] + 2) ** 2), 1))
-        return PopulationKernel(
-            latents, y, population.z, Mixture.fit(population.z, count, rng), beta
-        )
-
     for _ in range(MAX_STAGES):
         gains = population.log_likelihood - population.log_likelihood.max()
         previous, beta = beta, _next_beta(gains, beta)
         weights = np.cumsum(np.exp((beta - previous) * gains))
         places = (rng.random() + np.arange(size)) / size * weights[-1]
         population = population[np.searchsorted(weights, places)]
-        moves = kernel()
+        moves = Moves(latents, y, Mixture.fit(population.z, components, size, rng), beta)
         population = moves.walk(moves.jump(population, 3, rng), rng)
         if beta == 1:
-            return population, kernel()
+            return population
     raise RunError(f"Tempering reached only beta = {beta:.3g} in {MAX_STAGES} stages.")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from cipbench.errors import RunError
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.problem import Cases, Pairs, Problem, ProblemOptions
 from cipbench.progress import progress
+from cipbench.seeds import stream
 from cipbench.store.files import Arrays, digest, read_arrays, write_arrays
 from cipbench.store.source import core_digest
 
@@ -35,7 +35,8 @@ def simulate(entries: Entries, task: Task, split: str) -> Entry:
         arrays = _simulate_in_batches(task.problem, split)
         reading = meter.read()
         write_arrays(folder / PAIRS, arrays)
-        return {**reading, "fingerprint": fingerprint(arrays["x"], arrays["y"])}
+        named = None if split == "train" else fingerprint(arrays["x"], arrays["y"])
+        return {**reading, "fingerprint": named}
 
     return entries.obtain("data", data_key(task, split), build)
 
@@ -45,10 +46,16 @@ def read_pairs(data: Entry) -> Pairs:
 
 
 def fingerprint(x: np.ndarray, y: np.ndarray) -> str:
-    """Names a set of cases by their values."""
-    summary = hashlib.sha256(x.data)
-    summary.update(y.data)
-    return summary.hexdigest()[:20]
+    """Names a set of cases by a few rounded random projections of their values.
+
+    A solver's last bits differ between processors, and a hash of the bytes would differ too.
+    """
+    rng, summary = stream("fingerprint"), []
+    for values in (x, y):
+        weights = rng.standard_normal((3, len(values))), rng.standard_normal((3, values[0].size))
+        by_case = np.array([weights[1] @ case.ravel() for case in values])
+        summary += [values.shape, *(f"{total:.2e}" for total in np.vecdot(weights[0], by_case.T))]
+    return digest(summary)
 
 
 def _count(problem: Problem, split: str) -> int:

@@ -37,7 +37,7 @@ def reference(entries: Entries, task: Task, cases: Entry) -> Entry | None:
         if posterior is None:
             return {}
         mean, std = posterior.moments()
-        draws = posterior.sample(count, stream("reference", index))
+        draws = posterior.yardstick(count, stream("reference", index))
         return {"draws": draws.astype(np.float32), "mean": mean, "std": std}
 
     def build(folder: Path) -> dict[str, Any]:
@@ -66,6 +66,7 @@ def draw(entries: Entries, cell: Cell, fit: Entry, cases: Entry, machine: Machin
     key = digest(
         fit.folder.name,
         fit.digest,
+        cases.folder.name,
         cases.info["fingerprint"],
         core_digest("runs.draws"),
         cell.sample_options.model_dump(mode="json"),

@@ -128,7 +128,7 @@ def _cell(task: Task, cls: type[Method], seed: int, settings: Settings, own: Set
         raise InputError(f"'{cls.name}' needs {lacks}, which '{problem.name}' does not offer.")
     kinds = (cls.FitOptions, cls.SampleOptions)
     keys = [key for kind in kinds for key in kind.model_fields]
-    if preset == "paper" and keys and not preset_values(task, cls):
+    if preset == "paper" and keys and preset not in problem.method_presets.get(cls.name, {}):
         published = [name for name, presets in problem.method_presets.items() if preset in presets]
         raise InputError(
             f"No paper has published a setting for '{cls.name}' on '{problem.name}'. "

@@ -45,5 +45,10 @@ def score(
                 show((index + 1) / len(pairs.x))
         return {**summarise(values), **meter.read()}
 
-    inputs = (cases.folder.name, reference and reference.digest, draws_digest)
+    inputs = (
+        cases.folder.name,
+        reference and reference.digest,
+        draws_digest,
+        sorted(task.problem.offers()),
+    )
     return entries.obtain("scores", digest(*inputs, core_digest("runs.scoring")), build)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cipbench import Method, Options, hookimpl
 from cipbench.learning.method import LearnedMethod
-from cipbench.learning.options import SMOKE, NetworkOptions, TrainingOptions
+from cipbench.learning.options import AS_PUBLISHED, SMOKE, NetworkOptions, TrainingOptions
 
 if TYPE_CHECKING:
     from cipbench.learning.model import Model
@@ -45,8 +45,9 @@ class CsgmNcsn(LearnedMethod):
     presets = {
         "smoke": {"examples": 256, "batch": 16, "width": 4, "levels": 3, "steps": 1},
         # A draw takes hundreds of network evaluations, so two cores can afford only a few.
-        "cpu": {"problem.cases": 16, "problem.draws": 64},
+        "cpu": {"problem.cases": 16, "problem.draws": 32},
         "gpu": {"problem.cases": 16, "width": 32, "batch": 128, "examples": 1_500_000},
+        "paper": AS_PUBLISHED | {"width": 128},
     }
 
     class FitOptions(TrainingOptions):

@@ -20,7 +20,7 @@ from cipbench_csgm.ncsnv2 import NCSNv2
 
 
 class NcsnModel(Model):
-    defaults = {"grid": {"examples": 140_000, "batch": 32, "learning_rate": 3e-3, "width": 16}}
+    defaults = {"grid": {"examples": 80_000, "batch": 16, "learning_rate": 3e-3, "width": 16}}
     sigma_max: Tensor
 
     def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
@@ -68,7 +68,7 @@ class NcsnModel(Model):
                 # With this weight the loss is |sigma score + noise|^2 / 2: equation 5.
                 return matching_loss(denoise, x, sigma, x[0].numel() / 2 / sigma**2, generator)
 
-        recipe = Recipe((0.9, 0.999), average=0.999, anneal=options.anneal, clip=None)
+        recipe = Recipe((0.9, 0.999), average=0.999, anneal=options.anneal, clip=None, muon=False)
         train(self, [Objective(self.network, loss)], recipe, rng)
 
     def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:

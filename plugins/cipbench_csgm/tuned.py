@@ -1,5 +1,6 @@
 """The tuned score model: how it trains and how it draws."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +14,11 @@ from cipbench.learning.codes import Code
 from cipbench.learning.model import Model
 from cipbench.learning.networks import network_for
 from cipbench.learning.training import Recipe, train_supervised
+from cipbench_csgm.centre import Centre
 from cipbench_csgm.diffusion import STYLE_SIZE, Denoiser, matching_loss, noise_levels, solve
 
 SIGMA_SPREAD = 1.2  # of ln sigma in training
+CENTRE_SHARE = 0.8  # of the budget
 
 
 class ScoreModel(Model):
@@ -45,15 +48,15 @@ class ScoreModel(Model):
             "sigma_min": 0.1,
         },
         "grid": {
-            "examples": 300_000,
-            "batch": 64,
+            "examples": 700_000,
+            "batch": 32,
             "learning_rate": 2e-3,
-            "weight_decay": 0.0,
-            "width": 32,
+            "weight_decay": 0.02,
+            "width": 16,
             "depth": 1,
-            "sigma_typical": 1.0,
+            "sigma_typical": 1.5,
             "sigma_data": 0.5,
-            "steps": 8,
+            "steps": 10,
             "sigma_min": 0.05,
         },
     }
@@ -66,35 +69,49 @@ class ScoreModel(Model):
             self.options.width, self.options.depth, STYLE_SIZE, gated=x_code.layout != "grid"
         )
         summary = 2 * x_code.shape[0] if small else 0
-        network = network_for(
-            x_code.shape, y_code.shape, design, True, max(design.depth // 2, 1), summary
-        )
+        # On a grid the posterior is often narrow beside the prior, and its residual is diffused.
+        self.centre = Centre(x_code, y_code, design) if x_code.layout == "grid" else None
+        given = self.centre.condition_shape if self.centre else y_code.shape
+        network = network_for(x_code.shape, given, design, True, design.depth // 2 or 1, summary)
         self.denoiser = Denoiser(network, self.options.sigma_data)
         self.register_buffer("sigma_max", torch.ones(()))
 
     def learn(self, batches: Batches, rng: np.random.Generator) -> None:
-        # Sampling starts where noise drowns the widest direction of the prior.
-        widest = (
-            torch.linalg.matrix_norm(batches.x[:256].flatten(1), 2)
-            / min(len(batches.x), 256) ** 0.5
-        )
-        self.sigma_max.copy_(6 * widest.clamp_min(2))
         recipe = Recipe(weight_decay=self.options.weight_decay)
+        if self.centre:
+            self.centre.learn(self, batches, replace(recipe, span=(0, CENTRE_SHARE)), rng)
+            recipe = replace(recipe, span=(CENTRE_SHARE, 1))
+        # Sampling starts where noise drowns the widest direction of what is diffused.
+        x, _ = self.target(*batches.draw(256, self.seeded(rng)))
+        widest = torch.linalg.matrix_norm(x.flatten(1), 2) / len(x) ** 0.5
+        self.sigma_max.copy_(6 * widest.clamp_min(2))
         train_supervised(self, self.denoiser, self.loss, batches, recipe, rng)
 
+    def target(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """What is diffused, and what the denoiser is given."""
+        return self.centre.residual(x, y) if self.centre else (x, y)
+
     def loss(self, x: Tensor, y: Tensor, generator: Generator) -> Tensor:
+        x, y = self.target(x, y)
         sigma = self.options.sigma_typical * (SIGMA_SPREAD * normal((len(x),), generator)).exp()
         denoise = partial(self.denoiser, context=self.denoiser.network.embed(y))
         return matching_loss(denoise, x, sigma, self.denoiser.weight(sigma), generator)
 
     def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
+        if not self.centre:
+            return self.diffuse(y, count, generator)
+        centre = self.counted(self.centre.network.predict, y, whole=False)
+        residuals = self.diffuse(self.centre.condition(centre, y), count, generator)
+        return centre + self.centre.new_scale * residuals
+
+    def diffuse(self, y: Tensor, count: int, generator: Generator) -> Tensor:
         context = self.counted(self.denoiser.network.embed, y, whole=False)
 
         def denoise(x: Tensor, sigma: Tensor) -> Tensor:
             return self.counted(self.denoiser, x, sigma, context)
 
         # Noise around zero would pull every draw towards the prior's mean.
-        centre = denoise(y.new_zeros(1, *self.x_code.shape), self.sigma_max[None])
-        start = centre + self.sigma_max * normal((count, *self.x_code.shape), generator)
+        mean = denoise(y.new_zeros(1, *self.x_code.shape), self.sigma_max[None])
+        start = mean + self.sigma_max * normal((count, *self.x_code.shape), generator)
         sigmas = noise_levels(float(self.sigma_max), self.options.sigma_min, self.options.steps)
         return solve(denoise, start, sigmas)

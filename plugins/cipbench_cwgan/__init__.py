@@ -8,14 +8,14 @@ from pydantic import Field
 
 from cipbench import Method, hookimpl
 from cipbench.learning.method import LearnedMethod
-from cipbench.learning.options import SMOKE, NetworkOptions
+from cipbench.learning.options import AS_PUBLISHED, SMOKE, NetworkOptions
 
 if TYPE_CHECKING:
     from cipbench.learning.model import Model
 
 
 class GanOptions(NetworkOptions):
-    latent_size: int = Field(32, ge=1, le=4096, description="the size of z")
+    latent_size: int | None = Field(None, ge=1, le=4096, description="the size of z")
     critic_steps: int | None = Field(None, ge=1, description="critic steps to a generator step")
     penalty: float | None = Field(None, ge=0, description="the gradient penalty's weight")
     penalty_share: float = Field(0.25, gt=0, le=1, description="of each batch, to take it on")
@@ -44,6 +44,11 @@ class Cgan(Gan):
     """A conditional WGAN with the full gradient penalty and conditional instance normalisation."""
 
     name = "cgan"
+    presets = {
+        **Gan.presets,
+        "paper": AS_PUBLISHED
+        | {"network": "unet", "plain": True, "width": 32, "penalty_share": 1.0},
+    }
 
     def model_class(self) -> type[Model]:
         from cipbench_cwgan.cgan import FullPenaltyGan

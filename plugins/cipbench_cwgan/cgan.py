@@ -41,12 +41,12 @@ class LayerNorm(nn.Module):
 class FullPenaltyGan(GanModel):
     slots, penalises_y, drift, noise_field = 1, True, 0.0, False
     generator_norm, critic_norm = ConditionalInstanceNorm, LayerNorm
-    _shared = {"penalty": 1.0, "critic_steps": 2}
+    _shared = {"penalty": 1.0, "critic_steps": 2, "latent_size": 32}
     defaults = {
         "vector": _shared
         | {"examples": 3_000_000, "batch": 256, "learning_rate": 1e-3, "width": 128, "depth": 3},
         "subspace": _shared
-        | {"examples": 6_000_000, "batch": 256, "learning_rate": 1e-3, "width": 256, "depth": 3},
+        | {"examples": 4_000_000, "batch": 256, "learning_rate": 1e-3, "width": 256, "depth": 3},
         "grid": _shared
         | {"examples": 200_000, "batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1},
     }

@@ -21,12 +21,12 @@ def pair_up(x: Tensor, g1: Tensor, g2: Tensor) -> tuple[Tensor, Tensor]:
 class PairGan(GanModel):
     slots, penalises_y, drift, noise_field = 2, False, 1e-3, True
     generator_norm, critic_norm = Modulation, None
-    _shared = {"penalty": 10.0, "critic_steps": 5}
+    _shared = {"penalty": 10.0, "critic_steps": 5, "latent_size": 8}
     defaults = {
         "vector": _shared
         | {"examples": 3_000_000, "batch": 256, "learning_rate": 1e-3, "width": 128, "depth": 3},
         "subspace": _shared
-        | {"examples": 6_000_000, "batch": 256, "learning_rate": 1e-3, "width": 256, "depth": 3},
+        | {"examples": 4_000_000, "batch": 256, "learning_rate": 1e-3, "width": 256, "depth": 3},
         "grid": _shared
         | {"examples": 200_000, "batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1},
     }

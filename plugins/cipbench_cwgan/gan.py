@@ -46,7 +46,12 @@ class GanModel(Model):
             options.width, options.depth, options.latent_size, self.generator_norm, activation
         )
         self.generator = network_for(
-            x_code.shape, y_code.shape, design, self.noise_field, plain=options.plain
+            x_code.shape,
+            y_code.shape,
+            design,
+            self.noise_field,
+            plain=options.plain,
+            pattern=None if options.plain else x_code.pattern,
         )
         design = replace(design, style_size=0, norm=self.critic_norm if grid else None)
         self.critic = (
@@ -92,7 +97,9 @@ class GanModel(Model):
             Objective(self.generator, partial(self.generator_loss, batches)),
         ]
         anneal = self.options.anneal
-        recipe = Recipe((0.5, 0.9), average=0.99 if anneal else 0.0, anneal=anneal, clip=None)
+        recipe = Recipe(
+            (0.5, 0.9), average=0.99 if anneal else 0.0, anneal=anneal, clip=None, muon=False
+        )
         train(self, objectives, recipe, rng)
 
     def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:

@@ -31,7 +31,7 @@ class DirectModel(Model):
             "width": 256,
             "depth": 3,
         },
-        "grid": {"examples": 400_000, "batch": 32, "learning_rate": 2e-3, "width": 32, "depth": 1},
+        "grid": {"examples": 700_000, "batch": 32, "learning_rate": 2e-3, "width": 16, "depth": 1},
     }
 
     def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
@@ -41,7 +41,9 @@ class DirectModel(Model):
         self.pixels = (
             (math.prod(x_code.mean.shape),) if x_code.layout == "subspace" else x_code.shape
         )
-        self.mean = network_for(x_code.shape, y_code.shape, design, takes_x=False)
+        self.mean = network_for(
+            x_code.shape, y_code.shape, design, takes_x=False, pattern=x_code.pattern
+        )
         self.log_variance = network_for(self.pixels, y_code.shape, design, takes_x=False)
 
     def learn(self, batches: Batches, rng: np.random.Generator) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from cipbench import Cases, GaussianNoise, Pairs, Posterior, Problem, Quantity, hookimpl
 from cipbench_heat.physics import NODES, propagator
 from cipbench_heat.posterior import ExactPosterior
+from cipbench_heat.presets import METHOD_PRESETS
 from cipbench_heat.prior import Rectangles, fields
-from cipbench_heat.published import PUBLISHED
 
 if TYPE_CHECKING:
     import torch
@@ -21,7 +21,7 @@ class Heat(Problem):
 
     name = "heat"
     presets = {**Problem.presets, "paper": {"pairs": 10_000}}
-    method_presets = PUBLISHED
+    method_presets = METHOD_PRESETS
     x = Quantity((NODES, NODES), "temperature", bounds=(0.0, 4.0), colormap="inferno")
     y_shape = (NODES, NODES)
     noise = GaussianNoise(1.0)

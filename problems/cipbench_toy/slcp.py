@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cipbench import Posterior, Quantity
+from cipbench.mcmc.chains import metropolis
+from cipbench.mcmc.rejection import until_enough
 from cipbench_toy.boxed import BoxedProblem
-from cipbench_toy.rejection import until_enough
 
 if TYPE_CHECKING:
     import torch
@@ -55,12 +56,7 @@ class SlcpPosterior(Posterior):
         )
         cube = (np.unravel_index(cells, (CELLS,) * 3) + rng.random((3, len(cells)))) / CELLS
         weights = self._log_density(*cube) - np.log(self.table[cells])
-        current, *rows = np.arange(len(cells)).reshape(steps, count)
-        for row in rows:
-            current = np.where(
-                weights[row] + rng.standard_exponential(count) > weights[current], row, current
-            )
-        x3, x4, x5 = _from_cube(*cube[:, current])
+        x3, x4, x5 = _from_cube(*cube[:, metropolis(weights, count, rng)])
         mean = (
             self.centre + gaussian_points(x3, x4, x5, rng.standard_normal((2, count))) / POINTS**0.5
         )

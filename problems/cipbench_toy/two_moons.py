@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cipbench import Posterior, Quantity
+from cipbench.mcmc.rejection import until_enough
 from cipbench_toy.boxed import BoxedProblem
-from cipbench_toy.rejection import until_enough
 
 if TYPE_CHECKING:
     import torch

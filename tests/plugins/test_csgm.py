@@ -44,7 +44,7 @@ def test_the_unet_learns_from_the_measurement():
         "method.network": "unet",
         "method.width": 16,
         "method.batch": 32,
-        "method.examples": 12_000,
+        "method.examples": 16_000,
     }
     record = smoke("heat", "csgm", settings, split="validation")
     assert record["diagnostics"]["layout"] == "grid"

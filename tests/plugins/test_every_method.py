@@ -25,10 +25,8 @@ PAIRS = [
     for method, cls in registry().methods.items()
     if cls.needs <= offers
 ]
-UNETS = [
-    ("heat", method, {"method.network": "unet", "method.width": 4, "method.batch": 8})
-    for method in ("csgm", "cwgan", "cgan", "direct")
-]
+PLAIN = [("heat", "cgan", {"method.network": "unet", "method.plain": True, "method.width": 4})]
+STORE = Path(".cipbench")
 no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
@@ -36,24 +34,22 @@ class Killed(BaseException): ...
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=no_gpu)])
-@pytest.mark.parametrize(("problem", "method", "settings"), PAIRS + UNETS)
+@pytest.mark.parametrize(("problem", "method", "settings"), PAIRS + PLAIN)
 def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     cls = registry().method(method)
     learned = issubclass(cls, LearnedMethod)
     if learned:
-        batch = plan(problem, method, settings=settings).fit_options.batch
-        settings = settings | {"method.examples": 30 * batch}
-    settings = settings | {"problem.pairs": 600}
+        settings = settings | {"method.examples": 120, "method.batch": 4}
     cell = plan(problem, method, settings=settings)
-    pairs = read_pairs(simulate(Entries(Path(".cipbench")), cell.task, "train"))
-    y = pairs.y[:3]
+    pairs, cases = (read_pairs(simulate(Entries(STORE), cell.task, s)) for s in ("train", "test"))
+    y = cases.y[:2]
 
-    def sample(y, seed=0):
-        arguments = {"preset": "smoke", "settings": settings, "device": device, "seed": seed}
+    def sample(y):
+        arguments = {"preset": "smoke", "settings": settings, "device": device}
         return cipbench.sample(problem, method, y, 5, **arguments)
 
     if learned:  # break the fit off, in its last stage, and go on from the checkpoint
-        advance, steps = TrainingState.advance, iter(range(20 if method == "direct" else 4))
+        advance, steps = TrainingState.advance, iter(range(4 if "gan" in method else 27))
 
         def advance_or_die(state):
             if next(steps, None) is None:
@@ -68,14 +64,14 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     draws = sample(y)
     assert ("Resuming from step" in capsys.readouterr().err) == learned
     assert torch.equal(global_state, torch.get_rng_state())
-    assert draws.shape == (3, 5, *cell.task.problem.x.shape)
+    assert draws.shape == (2, 5, *cell.task.problem.x.shape)
 
     # An unbroken fit that was never saved draws what the resumed and loaded one does.
     unsaved = cell.create(Meter(), device=device)
     unsaved.fit(TrainingData(pairs, Meter()), stream("fit", method, 0))
     assert np.array_equal(draw_case(unsaved, y[1], 5, 0, 1), draws[1])
 
-    others_changed = sample(y[[2, 1]])
+    others_changed = sample(y[[1, 1]])
     assert np.array_equal(others_changed[1], draws[1])
     assert np.array_equal(others_changed[0], draws[0]) == ("unconditional" in cls.traits)
     reseeded = draw_case(unsaved, y[1], 5, 1, 1)

@@ -60,7 +60,7 @@ def test_conditional_instance_norm_sets_each_channels_mean_and_sd_from_z():
 @pytest.mark.parametrize("method", ["cwgan", "cgan"])
 def test_a_gan_learns_the_gaussian_posterior_roughly(method):
     settings = {
-        "method.examples": 200_000,
+        "method.examples": 300_000,
         "method.depth": 1,
         "method.width": 48,
         "method.learning_rate": 4e-3,

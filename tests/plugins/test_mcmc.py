@@ -5,8 +5,9 @@ from scipy.stats import ks_2samp, multivariate_t
 import cipbench
 from cipbench import Latents
 from cipbench.mcmc.mixture import FREEDOM, Mixture
-from cipbench.mcmc.tempering import temper
-from cipbench.mcmc.trace import Trace, run_chains
+from cipbench.mcmc.options import McmcOptions
+from cipbench.mcmc.sampler import explore
+from cipbench.mcmc.trace import Trace
 from cipbench.registry import registry
 from helpers import DATA, simulate, smoke
 
@@ -55,10 +56,7 @@ class Lopsided(Latents):
 
 def test_unequal_modes_get_their_weights():
     rng = np.random.default_rng(0)
-    population, moves = temper(Lopsided(), np.zeros(1), 8192, 12, rng)
-    trace = run_chains(
-        population[np.arange(64)], lambda c: moves.walk(moves.jump(c, 10, rng), rng), 4000, 2000
-    )
+    trace = explore(Lopsided(), np.zeros(1), McmcOptions(population=8192), 4000, rng)
     assert trace.converged()
     assert np.mean(trace.z[..., 0] > 3) == pytest.approx(0.2, abs=0.02)
 
@@ -66,7 +64,7 @@ def test_unequal_modes_get_their_weights():
 def test_a_mixture_draws_from_the_density_that_it_reports():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(2000, 2)) @ [[1, 2], [0, 0.5]] + rng.choice([0, 9], (2000, 1))
-    mixture = Mixture.fit(points, 3, rng)
+    mixture = Mixture.fit(points, 3, 2000, rng)
     shapes = mixture.factors @ mixture.factors.swapaxes(1, 2)
     pdfs = [
         multivariate_t(m, s, FREEDOM).pdf(points)
@@ -80,10 +78,20 @@ def test_a_mixture_draws_from_the_density_that_it_reports():
     )
 
 
+def test_a_nudge_moves_points_and_leaves_their_mixture_unchanged():
+    rng = np.random.default_rng(0)
+    mixture = Mixture.fit(rng.exponential(size=(2000, 2)) @ [[1, 2], [0, 0.5]], 3, 2000, rng)
+    start = points = mixture.sample(20_000, rng)
+    for _ in range(10):
+        points = mixture.nudge(points, np.full(20_000, 0.7), rng)
+    assert np.corrcoef(start[:, 0], points[:, 0])[0, 1] < 0.5
+    assert ks_2samp(mixture.log_density(points), mixture.log_density(start)).statistic < 0.02
+
+
 def test_chains_that_disagree_or_crawl_are_not_converged():
-    z = np.random.default_rng(0).normal(size=(500, 4, 2))
+    z = np.random.default_rng(0).normal(size=(5000, 4, 2))
     assert Trace(z).converged()
-    assert Trace(z).effective == pytest.approx(2000, rel=0.15)
+    assert Trace(z).effective == pytest.approx(20_000, rel=0.15)
     assert not Trace(z + np.eye(4, 2)).converged()
     assert not Trace(z[:50].repeat(10, 0)).converged()
 

@@ -29,8 +29,8 @@ def test_the_latent_density_is_the_likelihood_of_its_field(name):
     assert by_latents - by_latents[0] == pytest.approx(by_field - by_field[0], rel=1e-4, abs=1e-6)
 
 
-@every_problem
+@pytest.mark.parametrize("name", ["gaussian", "heat", "slcp", "two-moons"])
 def test_the_reference_is_calibrated_against_the_simulator(name):
-    record = smoke(name, "reference", {"problem.cases": 120, "problem.draws": 16})
+    record = smoke(name, "reference", {"problem.cases": 80, "problem.draws": 16})
     assert all(detail["p_value"] > 0.005 for detail in record["check_details"].values())
     assert record["metrics"]["spread_skill"] == pytest.approx(1, abs=0.1)

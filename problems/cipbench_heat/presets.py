@@ -1,12 +1,11 @@
-"""Tables A1 and A2 of Dasgupta et al. 2023, for heat conduction."""
+"""Tables A1 and A2 of Dasgupta et al. 2023, for heat conduction, and what else suits it."""
 
-AS_PUBLISHED = {"fresh_noise": False, "precision": "float32", "anneal": False}
-PUBLISHED = {
+from cipbench.interfaces.plugin import Presets
+
+METHOD_PRESETS: dict[str, Presets] = {
     "csgm-ncsn": {
-        "paper": AS_PUBLISHED
-        | {
+        "paper": {
             "size": "large",
-            "width": 128,
             "steps": 5,
             "step_size": 1e-7,
             "levels": 125,
@@ -18,12 +17,9 @@ PUBLISHED = {
         }
     },
     "cgan": {
-        "paper": AS_PUBLISHED
-        | {
-            "network": "unet",
-            "plain": True,
-            "width": 32,
-            "penalty_share": 1.0,
+        "cpu": {"latent_size": 8},
+        "gpu": {"latent_size": 8},
+        "paper": {
             "latent_size": 3,
             "penalty": 0.1,
             "batch": 50,
@@ -31,6 +27,6 @@ PUBLISHED = {
             "critic_steps": 4,
             "examples": 500 * 10_000,
             "learning_rate": 1e-3,
-        }
+        },
     },
 }

@@ -1,0 +1,55 @@
+"""Elastography of the optic nerve head (Dasgupta et al. 2023)."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cipbench import Cases, Pairs, Posterior, Problem, Quantity, hookimpl
+from cipbench_helmholtz.grid import SIZE
+from cipbench_helmholtz.presets import METHOD_PRESETS
+from cipbench_helmholtz.prior import NOISE, SOFTEST, NerveHead
+from cipbench_helmholtz.shipped import shipped_posterior
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Helmholtz(Problem):
+    """The shear modulus around the optic nerve head, 64x64, from a wave's amplitude."""
+
+    name = "helmholtz"
+    presets = {
+        "smoke": {"pairs": 256, "cases": 4, "draws": 16, "reference_draws": 16},
+        **{preset: {"pairs": 12_000, "cases": 16} for preset in ("cpu", "gpu")},
+        "paper": {"pairs": 12_000, "cases": 16, "draws": 300},
+    }
+    method_presets = METHOD_PRESETS
+    x = Quantity((SIZE, SIZE), "kPa", bounds=(SOFTEST, float(NerveHead.high.max())))
+    y_shape = (2, SIZE, SIZE)
+    noise = NOISE
+    latents: NerveHead = NerveHead()
+
+    def simulate(self, cases: Cases) -> Pairs:
+        z = np.concatenate([self.latents.sample_prior(1, rng) for rng in cases.rngs])
+        return self.measure(self.latents.fields(z), cases, z)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        from cipbench_helmholtz.solver import Solve
+
+        return Solve.apply(x)
+
+    def reference(self, y: np.ndarray) -> Posterior | None:
+        return shipped_posterior(self, y)
+
+    def offers(self) -> frozenset[str]:
+        """Without Devito, stored pairs can still be trained on and scored."""
+        solves = {"forward", "log_likelihood", "latents"}
+        return super().offers() - (set() if find_spec("devito") else solves)
+
+
+@hookimpl
+def cipbench_problems() -> list[type[Problem]]:
+    return [Helmholtz]
