@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from cipbench.learning.batches import HELD_OUT_MOST, Batches
+from cipbench.learning.batches import Batches
 from cipbench.learning.blocks import Design
 from cipbench.learning.codes import Code
 from cipbench.learning.model import Model
@@ -16,9 +16,9 @@ from cipbench.learning.training import Recipe, train_supervised
 
 class Centre(nn.Module):
     seen_scale: Tensor
+    """The size of the residual on training pairs, which brings it to unit variance."""
     new_scale: Tensor
-    """The residual's size on pairs that the regression has not seen. It is larger than on those
-    that it has, so draws scaled by `seen_scale` would be too narrow."""
+    """What a drawn residual is multiplied by."""
 
     def __init__(self, x_code: Code, y_code: Code, design: Design) -> None:
         super().__init__()
@@ -41,12 +41,12 @@ class Centre(nn.Module):
             return ((self.network.predict(y) - x).square().flatten(1).mean(1) + 1e-12).sqrt().mean()
 
         train_supervised(model, self.network, loss, batches, recipe, rng)
-        generator, size = model.seeded(rng), model.options.batch
-        for scale, pairs in zip((self.seen_scale, self.new_scale), batches.hold_out(), strict=True):
-            with torch.no_grad(), model.autocast():
-                rounds = range(-(-4 * min(len(pairs.x), HELD_OUT_MOST) // size))
-                sizes = [loss(*pairs.draw(size, generator), generator) for _ in rounds]
-            scale.copy_(torch.stack(sizes).mean())
+        generator = model.seeded(rng)
+        with torch.no_grad(), model.autocast():
+            sizes = [
+                loss(*batches.draw(model.options.batch, generator), generator) for _ in range(8)
+            ]
+        self.seen_scale.copy_(torch.stack(sizes).mean())
 
     def condition(self, centre: Tensor, y: Tensor) -> Tensor:
         return torch.cat([centre, y], 1) if y.ndim == 4 else centre
