@@ -79,6 +79,8 @@ def _named(results: list[Iterable[Any]], base: type, taken: dict[str, Any]) -> d
     for cls in (cls for result in results for cls in result):
         if not (isinstance(cls, type) and issubclass(cls, base) and hasattr(cls, "name")):
             raise InputError(f"{cls!r} is not a subclass of {base.__name__} with a `name`.")
+        if missing := getattr(cls, "__abstractmethods__", None):
+            raise InputError(f"'{cls.name}' does not define {', '.join(sorted(missing))}.")
         if cls.name in taken:
             raise InputError(f"The name '{cls.name}' is taken by {taken[cls.name].__module__}.")
         found[cls.name] = cls

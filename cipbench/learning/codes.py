@@ -1,7 +1,7 @@
 """Maps between physical units and the numbers that a network sees, fitted on training pairs.
 
 x has one of three layouts. A `vector` is standardised. A `grid` is a field less its pixelwise
-mean, over one scale for each channel. A `subspace` is a field that provably lies in a few
+mean, over one scale for each channel. A `subspace` is a field whose training set spans a few
 hundred dimensions, as coordinates there: nothing is lost, and a dense network then trains on
 tens of times more examples a second than a U-Net.
 """

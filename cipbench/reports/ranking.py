@@ -31,7 +31,8 @@ class Row:
 
     @property
     def finished(self) -> list[Record]:
-        return [record for record in self.records if record["status"] == "ok"]
+        """By seed, so that asking for a row again changes no resample."""
+        return sorted((r for r in self.records if r["status"] == "ok"), key=lambda r: r["seed"])
 
     @property
     def status(self) -> str:

@@ -22,7 +22,7 @@ class Helmholtz(Problem):
 
     name = "helmholtz"
     presets = {
-        "smoke": {"pairs": 256, "cases": 4, "draws": 16, "reference_draws": 16},
+        "smoke": {"pairs": 256, "cases": 8, "draws": 16, "reference_draws": 16},
         **{preset: {"pairs": 12_000, "cases": 16} for preset in ("cpu", "gpu")},
         "paper": {"pairs": 12_000, "cases": 16, "draws": 300},
     }

@@ -1,0 +1,35 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from cipbench.registry import registry
+from helpers import ROOT
+
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+EXAMPLES = {
+    f"{page.stem}-{number}": code
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_examples_run(name):
+    Path("example.py").write_text(EXAMPLES[name])
+    runpy.run_path("example.py", run_name="__main__")
+    assert Path(".cipbench").exists()
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page}: {target}"
+
+
+def test_every_option_is_documented():
+    shared = (ROOT / "docs/methods/learning.md").read_text() + (ROOT / "docs/methods/cwgan.md").read_text()
+    for name, method in registry().methods.items():
+        for option in [*method.FitOptions.model_fields, *method.SampleOptions.model_fields]:
+            assert f"`{option}`" in shared + (ROOT / f"docs/methods/{name}.md").read_text()
