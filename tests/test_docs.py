@@ -29,7 +29,9 @@ def test_links_lead_somewhere():
 
 
 def test_every_option_is_documented():
-    shared = (ROOT / "docs/methods/learning.md").read_text() + (ROOT / "docs/methods/cwgan.md").read_text()
+    shared = (ROOT / "docs/methods/learning.md").read_text() + (
+        ROOT / "docs/methods/cwgan.md"
+    ).read_text()
     for name, method in registry().methods.items():
         for option in [*method.FitOptions.model_fields, *method.SampleOptions.model_fields]:
             assert f"`{option}`" in shared + (ROOT / f"docs/methods/{name}.md").read_text()

@@ -40,13 +40,16 @@ def run(
 
     # Imported only now, so that a misspelt name is answered without waiting for torch.
     from cipbench.machine import Machine
+    from cipbench.runs.figures import save_first_case
     from cipbench.runs.runner import run_cell
 
     machine, records = Machine.detect(device), []
     for cells in plans:
-        records += [run_cell(entries, cell, split, machine, figure=True) for cell in cells]
+        results = [run_cell(entries, cell, split, machine) for cell in cells]
         for anchor in plan_anchors(cells):
-            run_cell(entries, anchor, split, machine, figure=False)
+            run_cell(entries, anchor, split, machine)
+        save_first_case(entries.root, cells[0].task.problem, results)
+        records += [record for record, _ in results]
     return records
 
 

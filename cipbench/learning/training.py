@@ -34,6 +34,8 @@ class Objective:
     network: nn.Module
     loss: Callable[[Generator], Tensor]
     repeats: int = 1
+    parts: int = 1
+    """Calls of `loss` that make up a batch, where a whole one would not fit in memory."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,8 @@ def train(
     steps = math.ceil(examples / (options.batch * objectives[0].repeats))
     seed, generator = int(rng.integers(2**62)), Generator(model.device)
     with meter.warming_up():  # the first optimiser of a process imports half of torch
-        state = TrainingState(
-            [objective.network for objective in objectives],
-            recipe,
-            getattr(torch, options.precision),
-        )
+        networks = [objective.network for objective in objectives]
+        state = TrainingState(networks, recipe, getattr(torch, options.precision))
     if checkpoint and (stored := checkpoint.load(f"{begin}")):
         state.restore(stored)
         say(f"Resuming from step {state.step}")
@@ -89,15 +88,16 @@ def train(
         for objective, optimizers in zip(objectives, state.optimizers, strict=True):
             weights = [weight for one in optimizers for weight in one.param_groups[0]["params"]]
             for _ in range(objective.repeats):
-                loss = objective.loss(generator)
-                loss.backward(inputs=weights)
+                for _ in range(objective.parts):
+                    loss = objective.loss(generator) / objective.parts
+                    loss.backward(inputs=weights)
+                    state.losses += loss.detach()
                 if recipe.clip:
                     nn.utils.clip_grad_norm_(weights, recipe.clip, foreach=True)
                 for optimizer in optimizers:
                     optimizer.param_groups[0]["lr"] = options.learning_rate * rate
                     optimizer.step()
                     optimizer.zero_grad()
-                state.losses += loss.detach()
         state.advance()
 
     if state.step == 0:

@@ -16,34 +16,27 @@ MARGINALS = 10
 def save_figure(
     path: Path,
     problem: Problem,
-    label: str,
     x: np.ndarray,
     y: np.ndarray,
-    draws: np.ndarray,
+    draws: Arrays,
     reference: Arrays | None,
 ) -> None:
+    """`draws` holds each row's, by its label."""
+    rows = {
+        label: {"draws": d, "mean": d.mean(0), "std": d.std(0, ddof=1)}
+        for label, d in draws.items()
+    }
+    if reference is not None:
+        rows["reference"] = reference
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
-        if x.ndim == 1:
-            figure = _marginals(label, x, draws, reference)
-        else:
-            figure = _fields(problem, label, x, y, draws, reference)
+        figure = _marginals(x, rows) if x.ndim == 1 else _fields(problem, x, y, rows)
         units = f" ({problem.x.units})" if problem.x.units else ""
-        figure.suptitle(f"{label} on {problem.name}{units}: first case, {len(draws)} draws")
+        figure.suptitle(f"{problem.name}{units}: the first case")
         with atomic(path) as file:
             figure.savefig(file, format="png", dpi=110)
 
 
-def _fields(
-    problem: Problem,
-    label: str,
-    x: np.ndarray,
-    y: np.ndarray,
-    draws: np.ndarray,
-    reference: Arrays | None,
-) -> Figure:
-    rows = {label: {"draws": draws, "mean": draws.mean(0), "std": draws.std(0, ddof=1)}}
-    if reference is not None:
-        rows["exact reference" if label == "reference" else "reference"] = reference
+def _fields(problem: Problem, x: np.ndarray, y: np.ndarray, rows: dict[str, Arrays]) -> Figure:
     figure = Figure(figsize=(12.5, 2.2 * len(rows) + 2.6), layout="constrained")
     grid = figure.subplots(len(rows) + 1, 5, squeeze=False)
     for axes in grid.flat:
@@ -81,20 +74,18 @@ def _show(axes: Axes, title: str, field: np.ndarray, colors: str, low: float, hi
     axes.figure.colorbar(image, ax=axes, shrink=0.85)
 
 
-def _marginals(label: str, x: np.ndarray, draws: np.ndarray, reference: Arrays | None) -> Figure:
+def _marginals(x: np.ndarray, rows: dict[str, Arrays]) -> Figure:
     count = min(len(x), MARGINALS)
-    rows, columns = -(-count // 5), min(count, 5)
-    figure = Figure(figsize=(max(2.4 * columns, 6), 2 * rows + 0.9), layout="constrained")
-    samples = [(label, draws)] + ([("reference", reference["draws"])] if reference else [])
+    lines, columns = -(-count // 5), min(count, 5)
+    figure = Figure(figsize=(max(2.4 * columns, 6), 2 * lines + 0.9), layout="constrained")
+    samples = [row["draws"] for row in rows.values()]
     for index in range(count):
-        axes = figure.add_subplot(rows, columns, index + 1)
-        bins = np.histogram_bin_edges(
-            np.concatenate([s[:, index] for _, s in samples]), 40
-        ).tolist()
-        for _, sample in samples:
+        axes = figure.add_subplot(lines, columns, index + 1)
+        bins = np.histogram_bin_edges(np.concatenate([s[:, index] for s in samples]), 40).tolist()
+        for sample in samples:
             axes.hist(sample[:, index], bins, density=True, histtype="step")
         axes.axvline(x[index], color="black", linewidth=1)
         axes.set(title=f"x{index + 1}", yticks=[])
-    names = [*(name for name, _ in samples), "truth"]
-    figure.legend([*axes.patches, *axes.lines], names, loc="outside lower center", ncols=3)
+    names = [*rows, "truth"]
+    figure.legend([*axes.patches, *axes.lines], names, loc="outside lower center", ncols=len(names))
     return figure

@@ -8,7 +8,7 @@ import numpy as np
 from cipbench.errors import InputError, RunError, describe
 from cipbench.machine import Machine
 from cipbench.progress import say
-from cipbench.runs.data import read_pairs, simulate
+from cipbench.runs.data import simulate
 from cipbench.runs.draws import draw, read_case, reference
 from cipbench.runs.fits import fit
 from cipbench.runs.plan import Cell
@@ -18,7 +18,7 @@ from cipbench.store.entries import Entries
 from cipbench.store.records import Record, write_record
 
 
-def run_cell(entries: Entries, cell: Cell, split: str, machine: Machine, figure: bool) -> Record:
+def run_cell(entries: Entries, cell: Cell, split: str, machine: Machine) -> tuple[Record, Phases]:
     """A plugin that breaks gives a failed record. Bad input and disk errors are raised."""
     phases: Phases = {}
     failure = None
@@ -33,9 +33,7 @@ def run_cell(entries: Entries, cell: Cell, split: str, machine: Machine, figure:
         say(f"{cell.label} failed on {cell.task.problem.name}: {failure}")
     record = make_record(cell, split, machine, phases, failure)
     write_record(entries.root, record)
-    if figure and failure is None:
-        _save_figure(entries.root / "figures", cell, record, phases)
-    return record
+    return record, phases
 
 
 def _run_phases(entries: Entries, cell: Cell, split: str, machine: Machine, done: Phases) -> None:
@@ -57,18 +55,3 @@ def _location(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     frame = [f for f in frames if not {"torch", "numpy"} & set(Path(f.filename).parts)][-1]
     return f" ({Path(frame.filename).name}, line {frame.lineno})"
-
-
-def _save_figure(folder: Path, cell: Cell, record: Record, phases: Phases) -> None:
-    path = folder / f"{record['id']}.png"
-    if not path.exists():
-        from cipbench.reports.figure import save_figure
-
-        drawn, pairs = read_case(phases["sample"], 0), read_pairs(phases["simulate"])
-        if drawn is None:
-            return
-        exact = read_case(phases.get("reference"), 0)
-        save_figure(
-            path, cell.task.problem, cell.label, pairs.x[0], pairs.y[0], drawn["draws"], exact
-        )
-    say(f"Figure: {path}")

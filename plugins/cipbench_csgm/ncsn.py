@@ -18,6 +18,8 @@ from cipbench_csgm.diffusion import matching_loss
 from cipbench_csgm.langevin import anneal, largest_distance, level_count, step_size
 from cipbench_csgm.ncsnv2 import NCSNv2
 
+PART_VALUES = 2**24  # in the first layer; the whole network then keeps some 4 to 8 GB
+
 
 class NcsnModel(Model):
     defaults = {"grid": {"examples": 80_000, "batch": 16, "learning_rate": 3e-3, "width": 16}}
@@ -55,8 +57,11 @@ class NcsnModel(Model):
         self.meter.notes |= {"sigma_max": float(self.sigma_max), "levels": len(sigmas)}
         self._announce_sampling(len(sigmas) * options.steps + 1)
 
+        activations = options.batch * options.width * batches.x[0, 0].numel()
+        parts = math.gcd(options.batch, 1 << (activations // PART_VALUES).bit_length())
+
         def loss(generator: Generator) -> Tensor:
-            x, y = batches.draw(options.batch, generator)
+            x, y = batches.draw(options.batch // parts, generator)
             sigma = sigmas[
                 torch.randint(len(sigmas), (len(x),), generator=generator, device=x.device)
             ]
@@ -69,7 +74,7 @@ class NcsnModel(Model):
                 return matching_loss(denoise, x, sigma, x[0].numel() / 2 / sigma**2, generator)
 
         recipe = Recipe((0.9, 0.999), average=0.999, anneal=options.anneal, clip=None, muon=False)
-        train(self, [Objective(self.network, loss)], recipe, rng)
+        train(self, [Objective(self.network, loss, parts=parts)], recipe, rng)
 
     def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
         def score(x: Tensor, sigma: float) -> Tensor:

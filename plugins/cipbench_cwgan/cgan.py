@@ -48,7 +48,7 @@ class FullPenaltyGan(GanModel):
         "subspace": _shared
         | {"examples": 4_000_000, "batch": 256, "learning_rate": 1e-3, "width": 256, "depth": 3},
         "grid": _shared
-        | {"examples": 200_000, "batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1},
+        | {"examples": 160_000, "batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1},
     }
 
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,7 @@
 from cipbench.interfaces.plugin import Presets
 
 BRIEF = {"examples": 640, "batch": 16, "width": 8}
+FEW_STEPS = {"critic_steps": 2, "latent_size": 32}  # or the generator gets too few updates
 METHOD_PRESETS: dict[str, Presets] = {
     "csgm-ncsn": {
         "cpu": {
@@ -37,7 +38,7 @@ METHOD_PRESETS: dict[str, Presets] = {
         },
     },
     "csgm": {"smoke": BRIEF},
-    "cwgan": {"smoke": BRIEF},
+    "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS},
     "direct": {"smoke": BRIEF},
     "mcmc": {
         "smoke": {"population": 64, "chains": 4, "jumps": 3, "max_sweeps": 16},
