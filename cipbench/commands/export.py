@@ -25,7 +25,8 @@ def export(
     has it; and the test cases' `fingerprint`.
     """
     require_scopes(settings or {}, ["problem"])
-    task, entries, arrays = plan_task(problem, preset, settings or {}), Entries(Path(store)), {}
+    task, entries = plan_task(problem, preset, settings or {}), Entries(Path(store))
+    arrays: Arrays = {}
     if output is not None:
         require_writable(Path(output))
     for split in ("train", "validation", "test"):

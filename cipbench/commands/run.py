@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from cipbench.commands.defaults import PRESET, STORE
 from cipbench.errors import InputError, require_choice
@@ -9,8 +9,6 @@ from cipbench.interfaces.problem import Problem
 from cipbench.runs.plan import Settings, plan_anchors, plan_cells, plan_task
 from cipbench.store.entries import Entries
 from cipbench.store.records import Record
-
-T = TypeVar("T")
 
 
 def run(
@@ -53,7 +51,5 @@ def run(
     return records
 
 
-def _several(value: T | Sequence[T]) -> list[T]:
-    if isinstance(value, str) or not isinstance(value, Sequence):
-        return [value]  # type: ignore[list-item]
-    return list(dict.fromkeys(value))
+def _several(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | type) else list(dict.fromkeys(value))

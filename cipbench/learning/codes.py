@@ -29,7 +29,7 @@ class Code(nn.Module):
     mean: Tensor
     scale: Tensor
     basis: Tensor | None
-    gain: Tensor | None
+    gain: Tensor
 
     def __init__(
         self, mean: Tensor, scale: Tensor, basis: Tensor | None = None, gain: Tensor | None = None

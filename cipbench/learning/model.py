@@ -149,7 +149,7 @@ class Model(nn.Module, ABC):
         if (
             isinstance(noise, GaussianNoise)
             and "features" not in self.problem.offers
-            and code.gain is not None
+            and code.basis is not None
         ):
             # The axes are orthonormal in units of the noise, so it can be drawn in the few of them.
             gain = code.gain

@@ -42,7 +42,7 @@ def _product(subtract: bool) -> Any:
             result = builder.fsub(builder.load(target, align=4), value) if subtract else value
             builder.store(result, target, align=4)
 
-    @intrinsic  # type: ignore[untyped-decorator]
+    @intrinsic
     def operation(_: Any, out: Any, i: Any, left: Any, j: Any, right: Any, k: Any) -> Any:
         return types.void(out, types.intp, left, types.intp, right, types.intp), generate
 

@@ -59,15 +59,9 @@ def test_conditional_instance_norm_sets_each_channels_mean_and_sd_from_z():
 
 @pytest.mark.parametrize("method", ["cwgan", "cgan"])
 def test_a_gan_learns_the_gaussian_posterior_roughly(method):
-    settings = {
-        "method.examples": 300_000,
-        "method.depth": 1,
-        "method.width": 48,
-        "method.learning_rate": 4e-3,
-    }
-    metrics = smoke("gaussian", method, settings | {"method.critic_steps": 2}, split="validation")[
-        "metrics"
-    ]
+    options = {"examples": 600_000, "depth": 2, "width": 64, "critic_steps": 4}
+    settings = {f"method.{key}": value for key, value in options.items()}
+    metrics = smoke("gaussian", method, settings, split="validation")["metrics"]
     assert metrics["mean_error"] < 0.4  # the prior's is 1
     assert metrics["std_error"] < 0.3  # a collapsed generator's is 1
 

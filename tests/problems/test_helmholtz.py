@@ -62,7 +62,12 @@ def test_the_phantom_can_draw_the_independently_made_fields():
             return (np.log(LATENTS.fields(z[None])[0]) - target).ravel()
 
         starts = candidates[np.argsort(((drawn - target) ** 2).sum((1, 2)))[:3]]
-        box = {"bounds": (LATENTS.low, LATENTS.high), "x_scale": LATENTS.high - LATENTS.low}
+        # Two of these fields have parameters outside the prior, so the search goes beyond it.
+        span = LATENTS.high - LATENTS.low
+        box = {
+            "bounds": (np.minimum(LATENTS.low / 4, LATENTS.low), LATENTS.high + 4 * span),
+            "x_scale": span,
+        }
         assert min(abs(least_squares(misfit, start, **box).fun).max() for start in starts) < 1e-3
 
 
