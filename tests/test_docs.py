@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import cipbench
 from cipbench.registry import registry
 from helpers import ROOT
 
@@ -35,3 +36,8 @@ def test_every_option_is_documented():
     for name, method in registry().methods.items():
         for option in [*method.FitOptions.model_fields, *method.SampleOptions.model_fields]:
             assert f"`{option}`" in shared + (ROOT / f"docs/methods/{name}.md").read_text()
+
+
+def test_the_published_tables_are_the_committed_records():
+    tables = cipbench.leaderboard(ROOT / "baselines", format="markdown")
+    assert tables in (ROOT / "BENCHMARKS.md").read_text()

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from cipbench.learning.blocks import instance_moments, per_channel
-from cipbench_cwgan.gan import GanModel
+from cipbench_cwgan.gan import GanModel, gan_defaults
 
 
 class ConditionalInstanceNorm(nn.Module):
@@ -41,15 +41,7 @@ class LayerNorm(nn.Module):
 class FullPenaltyGan(GanModel):
     slots, penalises_y, drift, noise_field = 1, True, 0.0, False
     generator_norm, critic_norm = ConditionalInstanceNorm, LayerNorm
-    _shared = {"penalty": 1.0, "critic_steps": 2, "latent_size": 32}
-    defaults = {
-        "vector": _shared
-        | {"examples": 3_000_000, "batch": 256, "learning_rate": 1e-3, "width": 128, "depth": 3},
-        "subspace": _shared
-        | {"examples": 4_000_000, "batch": 256, "learning_rate": 1e-3, "width": 256, "depth": 3},
-        "grid": _shared
-        | {"examples": 160_000, "batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1},
-    }
+    defaults = gan_defaults(penalty=1.0, critic_steps=2, latent_size=32)
 
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         return x, self.generate(y, generator)

@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from cipbench.learning.blocks import Modulation
-from cipbench_cwgan.gan import GanModel
+from cipbench_cwgan.gan import GanModel, gan_defaults
 
 
 def pair_up(x: Tensor, g1: Tensor, g2: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,15 +21,7 @@ def pair_up(x: Tensor, g1: Tensor, g2: Tensor) -> tuple[Tensor, Tensor]:
 class PairGan(GanModel):
     slots, penalises_y, drift, noise_field = 2, False, 1e-3, True
     generator_norm, critic_norm = Modulation, None
-    _shared = {"penalty": 10.0, "critic_steps": 5, "latent_size": 8}
-    defaults = {
-        "vector": _shared
-        | {"examples": 3_000_000, "batch": 256, "learning_rate": 1e-3, "width": 128, "depth": 3},
-        "subspace": _shared
-        | {"examples": 4_000_000, "batch": 256, "learning_rate": 1e-3, "width": 256, "depth": 3},
-        "grid": _shared
-        | {"examples": 160_000, "batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1},
-    }
+    defaults = gan_defaults(penalty=10.0, critic_steps=5, latent_size=8)
 
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         return pair_up(x, *self.generate(torch.cat([y, y]), generator).chunk(2))

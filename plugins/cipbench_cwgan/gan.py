@@ -28,6 +28,23 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
+    """Both GANs get the same networks and budget in each layout."""
+    dense = {"batch": 256, "learning_rate": 1e-3, "depth": 3, **own}
+    return {
+        "vector": {"examples": 3_000_000, "width": 128, **dense},
+        "subspace": {"examples": 4_000_000, "width": 256, **dense},
+        "grid": {
+            "examples": 160_000,
+            "batch": 16,
+            "learning_rate": 5e-4,
+            "width": 16,
+            "depth": 1,
+            **own,
+        },
+    }
+
+
 class GanModel(Model):
     slots: ClassVar[int]
     """How many fields the critic sees at once."""
