@@ -34,6 +34,8 @@ class Model(nn.Module, ABC):
 
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]]
     """By the layout of x: values for the options that were left null."""
+    clips: ClassVar[bool] = True
+    """Whether draws are clipped to the problem's bounds."""
 
     def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
         super().__init__()
@@ -108,7 +110,7 @@ class Model(nn.Module, ABC):
                 # Clipping would turn an infinity into a bound, and hide that the sampler blew up.
                 fields = self.decode(drawn).nan_to_num(*[math.nan] * 3)
                 x[start : start + chunk] = fields.view(-1, *x.shape[1:]).cpu().numpy()
-        return x.clip(*self.problem.x.bounds, out=x)
+        return x.clip(*self.problem.x.bounds, out=x) if self.clips else x
 
     def decode(self, drawn: Tensor) -> Tensor:
         return self.x_code.unscale(self.x_code.unproject(drawn))

@@ -4,7 +4,7 @@ import numpy as np
 
 from cipbench.errors import RunError
 
-BATCH, MAX_BATCHES = 20_000, 5_000
+BATCH, MAX_BATCHES = 20_000, 500
 
 
 def until_enough(propose: Callable[[int], np.ndarray], draws: int) -> np.ndarray:

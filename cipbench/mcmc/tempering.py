@@ -19,13 +19,7 @@ def temper(
     latents: Latents, y: np.ndarray, size: int, components: int, rng: np.random.Generator
 ) -> Chains:
     """A population from about the posterior."""
-    population, beta = Chains.at(latents.sample_prior(size, rng), latents, y), 0.0
-    if np.isnan(population.log_likelihood).any():
-        raise RunError("The log likelihood is NaN for some draws from the prior.")
-    population = population[population.log_likelihood > -np.inf]
-    if len(population.z) < 16:
-        raise RunError("Almost no draw from the prior could have given this measurement.")
-
+    population, beta = _possible_draws(latents, y, size, rng), 0.0
     for _ in range(MAX_STAGES):
         gains = population.log_likelihood - population.log_likelihood.max()
         previous, beta = beta, _next_beta(gains, beta)
@@ -37,6 +31,22 @@ def temper(
         if beta == 1:
             return population
     raise RunError(f"Tempering reached only beta = {beta:.3g} in {MAX_STAGES} stages.")
+
+
+def _possible_draws(latents: Latents, y: np.ndarray, size: int, rng: np.random.Generator) -> Chains:
+    """Draws from the prior that could have given y. Where few can, it takes many rounds."""
+    found = []
+    for _ in range(MAX_STAGES):
+        draws = Chains.at(latents.sample_prior(size, rng), latents, y)
+        if np.isnan(draws.log_likelihood).any():
+            raise RunError("The log likelihood is NaN for some draws from the prior.")
+        found.append(draws[draws.log_likelihood > -np.inf])
+        if sum(len(group.z) for group in found) >= size / 2:
+            break
+    population = Chains.join(found)
+    if len(population.z) < 16:
+        raise RunError("Almost no draw from the prior could have given this measurement.")
+    return population
 
 
 def _next_beta(gains: np.ndarray, beta: float) -> float:

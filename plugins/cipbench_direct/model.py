@@ -16,6 +16,7 @@ from cipbench.learning.training import Recipe, train_supervised
 
 
 class DirectModel(Model):
+    clips = False  # it would bias the two moments, which are all that this method estimates
     defaults = {
         "vector": {
             "examples": 2_000_000,

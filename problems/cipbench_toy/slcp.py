@@ -10,14 +10,13 @@ import numpy as np
 
 from cipbench import Posterior, Quantity
 from cipbench.mcmc.chains import metropolis
-from cipbench.mcmc.rejection import until_enough
 from cipbench_toy.boxed import BoxedProblem
 
 if TYPE_CHECKING:
     import torch
 
 POINTS, BOUND, JITTER = 4, 3.0, 1e-6
-CELLS = 64
+CELLS, STEPS = 64, 12
 
 
 def cholesky(x3: Any, x4: Any, correlation: Any) -> tuple[Any, Any, Any]:
@@ -33,54 +32,55 @@ def squared_radii(u: Any, v: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 class SlcpPosterior(Posterior):
-    """With the mean integrated out, (|x3|, |x4|, x5) is drawn from a table of its density and
-    corrected by independence Metropolis steps. The mean is then Gaussian, cut by the prior."""
+    """(|x3|, |x4|, x5) is proposed from a table of its density, and the mean from a Gaussian cut
+    by the prior, one coordinate after the other. Independence Metropolis steps correct both."""
 
     def __init__(self, y: np.ndarray) -> None:
         points = y.astype(float).reshape(POINTS, 2)
         self.centre = points.mean(0)
         self.offsets = points - self.centre
         middles = (np.arange(CELLS) + 0.5) / CELLS
-        logs = self._log_density(
-            *np.meshgrid(middles, middles, middles, indexing="ij", sparse=True)
-        )
+        _, logs = self._complete(*np.meshgrid(*[middles] * 3, indexing="ij", sparse=True), 0.5, 0.5)
         table = np.exp(0.8 * (logs - logs.max())).ravel()  # flattened, to be wider than the target
         self.table = table / table.sum()
 
     def sample(self, draws: int, rng: np.random.Generator) -> np.ndarray:
-        return until_enough(lambda count: self._propose(count, rng), draws)
-
-    def _propose(self, count: int, rng: np.random.Generator, steps: int = 8) -> np.ndarray:
-        cells = rng.permutation(
-            np.repeat(np.arange(CELLS**3), rng.multinomial(steps * count, self.table))
-        )
+        counts = rng.multinomial(STEPS * draws, self.table)
+        cells = rng.permutation(np.repeat(np.arange(CELLS**3), counts))
         cube = (np.unravel_index(cells, (CELLS,) * 3) + rng.random((3, len(cells)))) / CELLS
-        weights = self._log_density(*cube) - np.log(self.table[cells])
-        x3, x4, x5 = _from_cube(*cube[:, metropolis(weights, count, rng)])
-        mean = (
-            self.centre + gaussian_points(x3, x4, x5, rng.standard_normal((2, count))) / POINTS**0.5
-        )
-        signs = rng.choice([-1, 1], (2, count))
-        return np.column_stack([mean, signs[0] * x3, signs[1] * x4, x5])[
-            (abs(mean) <= BOUND).all(1)
-        ]
+        columns, logs = self._complete(*cube, *rng.random((2, len(cells))))
+        x = np.column_stack(columns)[metropolis(logs - np.log(self.table[cells]), draws, rng)]
+        x[:, 2:4] *= rng.choice([-1, 1], (draws, 2))
+        return x
 
-    def _log_density(self, s: np.ndarray, t: np.ndarray, r: np.ndarray) -> np.ndarray:
+    def _complete(self, *unit: Any) -> tuple[list[np.ndarray], np.ndarray]:
+        """From five numbers in (0, 1) to x, and the log density of those five."""
+        s, t, r, first, second = unit
         x3, x4, x5 = _from_cube(s, t, r)
         a, b, c = cholesky(x3, x4, np.tanh(x5))
+        x1, mass1 = _cut_normal(self.centre[0], a / POINTS**0.5, first)
+        x2, mass2 = _cut_normal(
+            self.centre[1] + b / a * (x1 - self.centre[0]), c / POINTS**0.5, second
+        )
         scatter = sum(squared_radii(u, v, a, b, c) for u, v in self.offsets)
-        return 2 * np.log(s * t) - (POINTS - 1) * np.log(a * c) - scatter / 2
+        logs = 2 * np.log(s * t) - (POINTS - 1) * np.log(a * c) - scatter / 2
+        return [x1, x2, x3, x4, x5], logs + np.log(mass1) + np.log(mass2)
+
+
+def _cut_normal(mean: Any, sd: Any, quantile: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A quantile of a normal within the prior's bounds, and the normal's mass there."""
+    from scipy.special import ndtr, ndtri
+
+    # Mirrored, so that the bounds lie in the lower tail, where ndtr keeps its digits.
+    low, high = ndtr((-BOUND - abs(mean)) / sd), ndtr((BOUND - abs(mean)) / sd)
+    mass = np.maximum(high - low, 1e-300)
+    value = (abs(mean) + sd * ndtri(low + quantile * mass)).clip(-BOUND, BOUND)
+    return np.where(mean < 0, -value, value), mass
 
 
 def _from_cube(s: np.ndarray, t: np.ndarray, r: np.ndarray) -> tuple[np.ndarray, ...]:
     """Cubing makes the cells finest near zero, where the posterior of a scale is narrowest."""
     return BOUND * s**3, BOUND * t**3, BOUND * (2 * r - 1)
-
-
-def gaussian_points(x3: Any, x4: Any, x5: Any, white: np.ndarray) -> np.ndarray:
-    """Centred points (count, 2) from white noise (2, count)."""
-    a, b, c = cholesky(x3, x4, np.tanh(x5))
-    return np.stack([a * white[0], b * white[0] + c * white[1]], 1)
 
 
 class Slcp(BoxedProblem):
@@ -91,7 +91,8 @@ class Slcp(BoxedProblem):
     y_shape = (2 * POINTS,)
 
     def observe(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return (x[:2] + gaussian_points(x[2], x[3], x[4], rng.standard_normal((2, POINTS)))).ravel()
+        (a, b, c), (u, v) = cholesky(x[2], x[3], np.tanh(x[4])), rng.standard_normal((2, POINTS))
+        return (x[:2] + np.stack([a * u, b * u + c * v], 1)).ravel()
 
     def log_likelihood(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         x1, x2, x3, x4, x5 = x.T

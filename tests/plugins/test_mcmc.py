@@ -44,6 +44,13 @@ def test_every_mode_is_found_in_proportion(name, mode, modes):
         assert ks_2samp(draws, exact).statistic.max() < 0.045
 
 
+def test_a_measurement_that_little_of_the_prior_allows():
+    y = np.array([-1.05, 0.0])  # from the corners of the two-moons prior
+    [draws] = cipbench.sample("two-moons", "mcmc", y, 2000, settings=FEW)
+    exact = registry().problem("two-moons")().reference(y).sample(20_000, np.random.default_rng(0))
+    assert ks_2samp(draws, exact).statistic.max() < 0.06
+
+
 class Lopsided(Latents):
     """A fifth of the mass in a narrow mode, far from the wide one."""
 
