@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import torch
 
 POINTS, BOUND, JITTER = 4, 3.0, 1e-6
-CELLS, STEPS = 64, 12
+CELLS, STEPS = 64, 24
 
 
 def cholesky(x3: Any, x4: Any, correlation: Any) -> tuple[Any, Any, Any]:
@@ -37,6 +37,10 @@ class SlcpPosterior(Posterior):
 
     def __init__(self, y: np.ndarray) -> None:
         points = y.astype(float).reshape(POINTS, 2)
+        # The coordinate that the prior cuts harder goes first, or few proposals would fit it.
+        excess = (abs(points.mean(0)) - BOUND) / (points.std(0) + JITTER)
+        self.order = [1, 0, 3, 2, 4] if excess[1] > excess[0] else [0, 1, 2, 3, 4]
+        points = points[:, self.order[:2]]
         self.centre = points.mean(0)
         self.offsets = points - self.centre
         middles = (np.arange(CELLS) + 0.5) / CELLS
@@ -51,7 +55,7 @@ class SlcpPosterior(Posterior):
         columns, logs = self._complete(*cube, *rng.random((2, len(cells))))
         x = np.column_stack(columns)[metropolis(logs - np.log(self.table[cells]), draws, rng)]
         x[:, 2:4] *= rng.choice([-1, 1], (draws, 2))
-        return x
+        return x[:, self.order]
 
     def _complete(self, *unit: Any) -> tuple[list[np.ndarray], np.ndarray]:
         """From five numbers in (0, 1) to x, and the log density of those five."""

@@ -3,7 +3,10 @@ import pytest
 import torch
 from scipy.stats import ks_2samp, multivariate_normal
 
+from cipbench import Cases
 from cipbench.errors import RunError
+from cipbench.mcmc.options import McmcOptions
+from cipbench.mcmc.sampler import explore
 from cipbench.registry import registry
 from cipbench_toy import Slcp, TwoMoons
 from helpers import sbibm_case
@@ -22,6 +25,14 @@ def test_references_match_the_published_draws(check_data, name, number):
         )
 
     assert ks_2samp(statistics(ours), statistics(published)).statistic.max() < 0.035
+
+
+@pytest.mark.parametrize("case", [21, 33, 58])
+def test_slcp_where_the_points_lie_far_outside_the_prior(case):
+    problem, rng = Slcp(), np.random.default_rng(0)
+    [y] = problem.simulate(Cases("validation", [case])).y
+    chains = explore(problem.latents, y, McmcOptions(), 4000, rng).thinned(4000, rng)
+    assert ks_2samp(problem.reference(y).sample(4000, rng), chains).statistic.max() < 0.05
 
 
 def test_slcp_likelihood_matches_scipy():
