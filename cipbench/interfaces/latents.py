@@ -1,6 +1,7 @@
 """The few parameters behind a field, and their density."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,6 +16,10 @@ class Latents(ABC):
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self.low, self.high, (count, len(self.low)))
+
+    def sample_each(self, rngs: Sequence[np.random.Generator]) -> np.ndarray:
+        """One draw of the prior from each case's own generator."""
+        return np.concatenate([self.sample_prior(1, rng) for rng in rngs])
 
     def log_prior(self, z: np.ndarray) -> np.ndarray:
         """Up to a constant; minus infinity outside the bounds."""

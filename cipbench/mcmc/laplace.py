@@ -56,9 +56,7 @@ def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixtur
         ):
             break
     factor = WIDER * sd[:, None] * np.linalg.cholesky(np.linalg.inv(fits[0].jac.T @ fits[0].jac))
-    return Mixture(
-        np.ones(1), (centre + sd * fits[0].x)[None], factor[None], np.linalg.inv(factor)[None]
-    )
+    return Mixture(np.ones(1), (centre + sd * fits[0].x)[None], factor[None])
 
 
 class Rebased(Latents):

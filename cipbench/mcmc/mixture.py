@@ -1,6 +1,7 @@
 """A mixture of Student t distributions fitted to a population, to propose from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,10 @@ class Mixture:
     weights: np.ndarray  # (component,)
     means: np.ndarray  # (component, parameter)
     factors: np.ndarray  # (component, parameter, parameter), Cholesky
-    whitening: np.ndarray  # their inverses
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        return np.linalg.inv(self.factors)
 
     @classmethod
     def fit(
@@ -42,7 +46,7 @@ class Mixture:
             pull = (size / (masses + size))[:, None, None]
             factors = sd[:, None] * np.linalg.cholesky(covariances + pull * (pooled - covariances))
             weights = (masses + size) / (masses + size).sum()
-            mixture = cls(weights, centre + sd * means, factors, np.linalg.inv(factors))
+            mixture = cls(weights, centre + sd * means, factors)
             logs = mixture._log_components(mixture._radii(points))
             shares = np.exp(logs - logs.max(0))
             shares /= shares.sum(0)

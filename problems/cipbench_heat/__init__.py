@@ -28,7 +28,7 @@ class Heat(Problem):
     latents: Rectangles = Rectangles()
 
     def simulate(self, cases: Cases) -> Pairs:
-        z = np.concatenate([self.latents.sample_prior(1, rng) for rng in cases.rngs])
+        z = self.latents.sample_each(cases.rngs)
         return self.measure(fields(z), cases, z)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:

@@ -33,7 +33,7 @@ class Helmholtz(Problem):
     latents: NerveHead = NerveHead()
 
     def simulate(self, cases: Cases) -> Pairs:
-        z = np.concatenate([self.latents.sample_prior(1, rng) for rng in cases.rngs])
+        z = self.latents.sample_each(cases.rngs)
         return self.measure(self.latents.fields(z), cases, z)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:

@@ -34,6 +34,6 @@ class BoxedProblem(Problem):
     def observe(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray: ...
 
     def simulate(self, cases: Cases) -> Pairs:
-        x = np.concatenate([self.latents.sample_prior(1, rng) for rng in cases.rngs])
+        x = self.latents.sample_each(cases.rngs)
         y = np.stack([self.observe(one, rng) for one, rng in zip(x, cases.rngs, strict=True)])
         return Pairs(x, y, latents=x)

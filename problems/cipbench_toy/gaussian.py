@@ -49,7 +49,7 @@ class Gaussian(Problem):
     latents: Latents = GaussianLatents()
 
     def simulate(self, cases: Cases) -> Pairs:
-        x = np.concatenate([self.latents.sample_prior(1, rng) for rng in cases.rngs])
+        x = self.latents.sample_each(cases.rngs)
         return self.measure(x, cases, x)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
