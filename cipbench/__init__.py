@@ -10,31 +10,54 @@ EXPORTS = {
     "InputError": "errors",
     "Latents": "interfaces.latents",
     "Method": "interfaces.method",
+    "Noise": "interfaces.noise",
     "Options": "interfaces.options",
     "Pairs": "interfaces.problem",
     "Posterior": "interfaces.problem",
     "Problem": "interfaces.problem",
     "ProblemOptions": "interfaces.problem",
     "Quantity": "interfaces.problem",
+    "Score": "interfaces.score",
     "TrainingData": "interfaces.view",
+    "check": "commands.check",
+    "compare": "commands.compare",
+    "contrast": "commands.contrast",
     "export": "commands.export",
+    "fit": "commands.fit",
+    "global_seed": "seeds",
     "hookimpl": "registry",
     "leaderboard": "commands.leaderboard",
     "list_plugins": "commands.listing",
+    "new": "commands.new",
+    "plan_suite": "commands.suite",
+    "register": "registry",
+    "report": "commands.report",
     "run": "commands.run",
+    "run_suite": "commands.suite",
     "sample": "commands.sample",
+    "score": "commands.score",
 }
 
 if TYPE_CHECKING:
+    from cipbench.commands.check import check as check
+    from cipbench.commands.compare import compare as compare
+    from cipbench.commands.contrast import contrast as contrast
     from cipbench.commands.export import export as export
+    from cipbench.commands.fit import fit as fit
     from cipbench.commands.leaderboard import leaderboard as leaderboard
     from cipbench.commands.listing import list_plugins as list_plugins
+    from cipbench.commands.new import new as new
+    from cipbench.commands.report import report as report
     from cipbench.commands.run import run as run
     from cipbench.commands.sample import sample as sample
+    from cipbench.commands.score import score as score
+    from cipbench.commands.suite import plan_suite as plan_suite
+    from cipbench.commands.suite import run_suite as run_suite
     from cipbench.errors import InputError as InputError
     from cipbench.interfaces.latents import Latents as Latents
     from cipbench.interfaces.method import Method as Method
     from cipbench.interfaces.noise import GaussianNoise as GaussianNoise
+    from cipbench.interfaces.noise import Noise as Noise
     from cipbench.interfaces.options import Options as Options
     from cipbench.interfaces.problem import Cases as Cases
     from cipbench.interfaces.problem import Pairs as Pairs
@@ -42,8 +65,11 @@ if TYPE_CHECKING:
     from cipbench.interfaces.problem import Problem as Problem
     from cipbench.interfaces.problem import ProblemOptions as ProblemOptions
     from cipbench.interfaces.problem import Quantity as Quantity
+    from cipbench.interfaces.score import Score as Score
     from cipbench.interfaces.view import TrainingData as TrainingData
     from cipbench.registry import hookimpl as hookimpl
+    from cipbench.registry import register as register
+    from cipbench.seeds import global_seed as global_seed
 else:
     __all__ = list(EXPORTS)
 

@@ -1,7 +1,8 @@
 """Array files that users hand in and get back."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,28 +12,39 @@ from cipbench.errors import InputError
 from cipbench.store.files import atomic
 
 
-def read_measurements(source: ArrayLike | Path, shape: tuple[int, ...]) -> np.ndarray:
-    """(case, *shape) from a `.npy` file or an array that holds one measurement or several."""
+def read_numbers(source: ArrayLike | Path, role: str, kinds: str = "fiu") -> tuple[str, np.ndarray]:
+    """What messages should call an array or `.npy` file, and its values, mapped if a file."""
     is_file = isinstance(source, str | Path)
-    name = str(source) if is_file else "The measurements"
+    name = str(source) if is_file else role
     array = open_array(Path(name)) if is_file else np.asarray(source)
-    if array.dtype.kind not in "fiu":
+    if array.dtype.kind not in kinds:
         raise InputError(f"{name}: the values are {array.dtype}; expected real numbers.")
     if np.ma.is_masked(source):
         raise InputError(f"{name}: some values are masked; every value is needed.")
+    return name, array
+
+
+def read_measurements(source: ArrayLike | Path, shape: tuple[int, ...]) -> np.ndarray:
+    """(case, *shape) from a `.npy` file or an array that holds one measurement or several."""
+    name, array = read_numbers(source, "The measurements")
     if array.shape == shape:
         array = array[None]
     if array.shape[1:] != shape or not len(array):
         several = f"(cases, {', '.join(map(str, shape))})"
         raise InputError(f"{name}: the shape is {array.shape}; expected {shape} or {several}.")
+    return single_precision(array, name)
+
+
+def single_precision(cases: np.ndarray, name: str, first: int = 0) -> np.ndarray:
+    """A finite float32 copy. `first` is the number of the first case, for the message."""
     with np.errstate(over="ignore"):
-        measurements = np.array(array, dtype=np.float32, order="C")
-    if not np.isfinite(measurements).all():
-        case, *place = map(int, np.argwhere(~np.isfinite(measurements))[0])
-        value = array[case, *place]
+        values = np.array(cases, dtype=np.float32, order="C")
+    if not np.isfinite(values).all():
+        case, *place = map(int, np.argwhere(~np.isfinite(values))[0])
+        value = cases[case, *place]
         what = "NaN" if np.isnan(value) else f"{value}, which is not a finite float32,"
-        raise InputError(f"{name}: case {case} has {what} at index {tuple(place)}.")
-    return measurements
+        raise InputError(f"{name}: case {first + case} has {what} at index {tuple(place)}.")
+    return values
 
 
 def open_array(path: Path) -> np.ndarray:
@@ -47,19 +59,22 @@ def open_array(path: Path) -> np.ndarray:
         ) from error
 
 
-def require_writable(path: Path) -> None:
+def require_writable(path: Path, *inputs: object) -> None:
     """Refuse a bad output path before the work, not after it."""
     if path.is_dir():
         raise InputError(f"The output {path} is a folder; name a file.")
+    for source in inputs:
+        if isinstance(source, str | Path) and path.exists() and path.samefile(source):
+            raise InputError(f"The output {path} would overwrite the input {source}.")
     existing = next(parent for parent in path.absolute().parents if parent.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise InputError(f"Cannot write {path}: {existing} is not a writable folder.")
 
 
-def write_in_pieces(path: Path, shape: tuple[int, ...], pieces: Iterable[np.ndarray]) -> None:
-    """Write a float32 `.npy` file without holding more than one piece of it."""
+@contextmanager
+def array_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[np.ndarray], object]]:
+    """Yields a function that appends a piece to a float32 `.npy` file."""
     with atomic(path) as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-        for piece in pieces:
-            file.write(np.ascontiguousarray(piece, "<f4").data)
+        yield lambda piece: file.write(np.ascontiguousarray(piece, "<f4").data)

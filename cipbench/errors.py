@@ -1,7 +1,10 @@
 """Errors that reach the user as one message."""
 
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -29,7 +32,28 @@ def require_choice(kind: str, name: str, valid: Iterable[str]) -> None:
         raise unknown(kind, name, names)
 
 
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional part, so that their absence names the extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs the package {error.name}, which is in the '{extra}' extra. "
+            f"In a clone of cipbench: pip install '.[{extra}]'"
+        ) from error
+
+
 def describe(error: BaseException) -> str:
     """One line for any exception. Our own errors need no type name."""
     ours = isinstance(error, InputError | RunError)
     return str(error) if ours else f"{type(error).__name__}: {error}"
+
+
+def located(error: BaseException) -> str:
+    """With where a plugin's author should look: the deepest frame outside torch and NumPy."""
+    if isinstance(error, InputError | RunError | SyntaxError):
+        return describe(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = [f for f in frames if not {"torch", "numpy"} & set(Path(f.filename).parts)][-1]
+    return f"{describe(error)} ({Path(frame.filename).name}, line {frame.lineno})"

@@ -1,24 +1,33 @@
-"""Finds the problems and methods that installed packages register."""
+"""Finds the problems, methods and scores that packages and files register."""
 
 from __future__ import annotations
 
+import inspect
+import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from typing import Any
 
 import pluggy
 
-from cipbench.errors import InputError, describe, unknown
+from cipbench.errors import InputError, describe, located, unknown
+from cipbench.interfaces.instances import as_class
 from cipbench.interfaces.method import Method
 from cipbench.interfaces.problem import Problem
+from cipbench.interfaces.score import Score
 
 hookspec = pluggy.HookspecMarker("cipbench")
 hookimpl = pluggy.HookimplMarker("cipbench")
+KINDS: dict[str, Any] = {"problems": Problem, "methods": Method, "scores": Score}
+ProblemLike = str | type[Problem] | Problem
+MethodLike = str | type[Method] | Method
 
 
 class Hooks:
-    """A plugin is a module that implements either hook, named by a `cipbench` entry point."""
+    """A plugin is a module that implements any hook, named by a `cipbench` entry point."""
 
     @hookspec
     def cipbench_problems(self) -> Iterable[type[Problem]]:  # type: ignore[empty-body]
@@ -28,65 +37,127 @@ class Hooks:
     def cipbench_methods(self) -> Iterable[type[Method]]:  # type: ignore[empty-body]
         """The method classes that this plugin adds."""
 
+    @hookspec
+    def cipbench_scores(self) -> Iterable[type[Score]]:  # type: ignore[empty-body]
+        """The score classes that this plugin adds."""
+
 
 class Registry:
-    """Problems and methods by name, and the reason for each plugin that failed to load."""
+    """Plugins by name, and the reason for each that failed to load."""
 
     def __init__(self) -> None:
         self.problems: dict[str, type[Problem]] = {}
         self.methods: dict[str, type[Method]] = {}
+        self.scores: dict[str, type[Score]] = {}
         self.broken: dict[str, str] = {}
+        self.files: dict[type, Path] = {}
+        """For classes that were loaded from a file and not installed."""
         # Built-in plugins go first, so that no other package can take over their names.
         points = entry_points(group="cipbench")
         for point in sorted(
             points, key=lambda p: (getattr(p.dist, "name", "") != "cipbench", p.name)
         ):
             try:
-                self.add(point.load())
+                self._add(_hooked(point.load()))
             except (Exception, SystemExit) as error:
                 self.broken[point.name] = describe(error)
+        self._installed = {cls for kind in KINDS for cls in getattr(self, kind).values()}
 
-    def add(self, plugin: object) -> None:
-        # A manager for each plugin, so that one that raises takes no other with it.
-        manager = pluggy.PluginManager("cipbench")
-        manager.add_hookspecs(Hooks)
-        manager.register(plugin)
-        manager.check_pending()
-        problems = _named(manager.hook.cipbench_problems(), Problem, self.problems)
-        methods = _named(manager.hook.cipbench_methods(), Method, self.methods)
-        self.problems |= problems
-        self.methods |= methods
+    def add_class(self, cls: type) -> None:
+        """It replaces one of its name that was added so too, as when a notebook cell runs again."""
+        self._add([cls], replacing=True)
 
-    def problem(self, problem: str | type[Problem]) -> type[Problem]:
-        return self._find("problem", problem, self.problems)
+    def add_file(self, path: Path) -> None:
+        """What the file's hooks name, or else every plugin class that it defines."""
+        name = f"cipbench_file_{path.stem}"
+        spec = spec_from_file_location(name, path.resolve())
+        if not (path.is_file() and spec and spec.loader):
+            raise InputError(f"The plugin {path} is not a Python file.")
+        sys.modules[name] = module = module_from_spec(spec)
+        if (folder := str(path.resolve().parent)) not in sys.path:
+            sys.path.append(folder)  # for the modules beside it
+        try:
+            # From the source: cached bytecode can miss an edit made within the same second.
+            exec(compile(path.read_bytes(), path.resolve(), "exec"), vars(module))
+            classes = _hooked(module) or [
+                cls
+                for _, cls in inspect.getmembers(module, inspect.isclass)
+                if cls.__module__ == name and _kind(cls) and "name" in vars(cls)
+            ]
+        except (Exception, SystemExit) as error:
+            raise InputError(f"The plugin {path} failed to load: {located(error)}") from error
+        if not classes:
+            raise InputError(f"{path} defines no Method, Problem or Score with a `name`.")
+        self._add(classes, replacing=True)
+        self.files |= dict.fromkeys(classes, path)
 
-    def method(self, method: str | type[Method]) -> type[Method]:
-        return self._find("method", method, self.methods)
+    def problem(self, problem: ProblemLike) -> type[Problem]:
+        return self._find("problems", problem)
 
-    def _find(self, kind: str, name: str | type, table: dict[str, Any]) -> Any:
+    def method(self, method: MethodLike) -> type[Method]:
+        return self._find("methods", method)
+
+    def _add(self, classes: list[Any], replacing: bool = False) -> None:
+        for cls in classes:
+            taken = getattr(self, _require_plugin(cls)).get(cls.name, cls)
+            if taken is not cls and (not replacing or taken in self._installed):
+                raise InputError(f"The name '{cls.name}' is taken by {taken.__module__}.")
+        for cls in classes:
+            getattr(self, _require_plugin(cls))[cls.name] = cls
+
+    def _find(self, kind: str, name: Any) -> Any:
+        table = getattr(self, kind)
         if not isinstance(name, str):
-            return name
+            cls = as_class(name) if isinstance(name, Problem | Method) else name
+            _require_plugin(cls, kind)
+            return cls
         if name in table:
             return table[name]
         if name in self.broken:
             raise InputError(f"The plugin '{name}' failed to load: {self.broken[name]}")
         failures = "".join(f" Plugin '{n}' failed to load: {why}" for n, why in self.broken.items())
-        raise InputError(f"{unknown(kind, name, table)}{failures}")
+        raise InputError(f"{unknown(kind[:-1], name, table)}{failures}")
 
 
-def _named(results: list[Iterable[Any]], base: type, taken: dict[str, Any]) -> dict[str, Any]:
-    found = {}
-    for cls in (cls for result in results for cls in result):
-        if not (isinstance(cls, type) and issubclass(cls, base) and hasattr(cls, "name")):
-            raise InputError(f"{cls!r} is not a subclass of {base.__name__} with a `name`.")
-        if missing := getattr(cls, "__abstractmethods__", None):
-            raise InputError(f"'{cls.name}' does not define {', '.join(sorted(missing))}.")
-        if cls.name in taken:
-            raise InputError(f"The name '{cls.name}' is taken by {taken[cls.name].__module__}.")
-        found[cls.name] = cls
-    return found
+def _hooked(plugin: object) -> list[Any]:
+    # A manager for each plugin, so that one that raises takes no other with it.
+    manager = pluggy.PluginManager("cipbench")
+    manager.add_hookspecs(Hooks)
+    manager.register(plugin)
+    manager.check_pending()
+    classes = []
+    for kind in KINDS:
+        for result in getattr(manager.hook, f"cipbench_{kind}")():
+            for cls in result:
+                _require_plugin(cls, kind)
+                classes.append(cls)
+    return classes
+
+
+def _kind(cls: Any) -> str | None:
+    bases = inspect.getmro(cls) if isinstance(cls, type) else ()
+    return next((kind for kind, base in KINDS.items() if base in bases), None)
+
+
+def _require_plugin(cls: Any, expected: str | None = None) -> str:
+    kind = _kind(cls)
+    if not (kind and hasattr(cls, "name")) or expected not in (None, kind):
+        base = KINDS[expected].__name__ if expected else "Method, Problem or Score"
+        raise InputError(f"{cls!r} is not a subclass of {base} with a `name`.")
+    if missing := cls.__abstractmethods__:
+        raise InputError(f"'{cls.name}' does not define {', '.join(sorted(missing))}.")
+    return kind
 
 
 @cache
 def registry() -> Registry:
     return Registry()
+
+
+def register(*plugins: str | Path | type) -> None:
+    """Make plugin classes, or those in a `.py` file, known by name without installing them."""
+    for plugin in plugins:
+        if isinstance(plugin, str | Path):
+            registry().add_file(Path(plugin))
+        else:
+            registry().add_class(plugin)

@@ -1,6 +1,8 @@
 """Separate random streams, named by what they are for."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -9,3 +11,16 @@ def stream(*name: str | int) -> np.random.Generator:
     """The generator for a name such as ("cases", "test", 3), the same on every machine."""
     digest = hashlib.sha256(repr(name).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest[:16]))
+
+
+@contextmanager
+def global_seed(rng: np.random.Generator, device: str = "cpu") -> Iterator[None]:
+    """For code that draws from torch's global generators: seed them, then put them back."""
+    import torch
+
+    seed = int(rng.integers(2**63))
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if device == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device == "cuda":
+            torch.cuda.manual_seed(seed)
+        yield

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import cipbench
+from cipbench.registry import registry
 from cipbench.runs.plan import plan_cells, plan_task
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
+SIMULATED = sorted(registry().problems.keys() - {"pairs"})
 COMMAND = [sys.executable, "-m", "cipbench"]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cipbench.arrays import require_writable
 from cipbench.commands.defaults import PRESET, STORE
-from cipbench.interfaces.problem import Problem
+from cipbench.registry import ProblemLike
 from cipbench.runs.data import read_pairs, simulate
 from cipbench.runs.plan import Settings, plan_task, require_scopes
 from cipbench.store.entries import Entries
@@ -12,7 +12,7 @@ from cipbench.store.files import Arrays, write_arrays
 
 
 def export(
-    problem: str | type[Problem],
+    problem: ProblemLike,
     output: str | Path | None = None,
     *,
     preset: str = PRESET,

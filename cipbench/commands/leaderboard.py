@@ -2,10 +2,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cipbench.commands.defaults import STORE
-from cipbench.errors import InputError, require_choice
+from cipbench.errors import require_choice
 from cipbench.reports.formats import FORMATS
 from cipbench.reports.ranking import board_key, boards
-from cipbench.store.records import Record, read_records
+from cipbench.store.records import Record, require_records
 
 
 def leaderboard(
@@ -20,12 +20,7 @@ def leaderboard(
     `problem` keeps one problem's tables; `beside` keeps the tables that hold those records.
     """
     require_choice("format", format, FORMATS)
-    records = read_records(Path(store))
-    if not records:
-        raise InputError(f"The store {store} holds no records. Make some with `cipbench run`.")
-    if problem is not None:
-        require_choice("stored problem", problem, {record["problem"] for record in records})
-        records = [record for record in records if record["problem"] == problem]
+    records = require_records(Path(store), problem)
     if beside is not None:
         keys = {board_key(record) for record in beside}
         records = [record for record in records if board_key(record) in keys]

@@ -7,7 +7,7 @@ from cipbench.registry import registry
 
 
 def list_plugins() -> dict[str, Any]:
-    """The installed `problems` and `methods` with their options, and any `broken` plugins."""
+    """The installed `problems`, `methods` and `scores`, and any `broken` plugins."""
     found = registry()
     return {
         "problems": {
@@ -23,6 +23,10 @@ def list_plugins() -> dict[str, Any]:
                 | _describe(cls.SampleOptions, "sample"),
             }
             for name, cls in sorted(found.methods.items())
+        },
+        "scores": {
+            name: {"summary": cls.summary(), "needs": sorted(cls.needs), "options": {}}
+            for name, cls in sorted(found.scores.items())
         },
         "broken": dict(found.broken),
     }

@@ -1,19 +1,18 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from cipbench.commands.defaults import PRESET, STORE
 from cipbench.errors import InputError, require_choice
-from cipbench.interfaces.method import Method
-from cipbench.interfaces.problem import Problem
+from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs.plan import Settings, plan_anchors, plan_cells, plan_task
 from cipbench.store.entries import Entries
 from cipbench.store.records import Record
 
 
 def run(
-    problem: str | type[Problem] | Sequence[str | type[Problem]],
-    method: str | type[Method] | Sequence[str | type[Method]],
+    problem: ProblemLike | Sequence[ProblemLike],
+    method: MethodLike | Sequence[MethodLike],
     *,
     preset: str = PRESET,
     seed: int = 0,
@@ -52,4 +51,5 @@ def run(
 
 
 def _several(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | type) else list(dict.fromkeys(value))
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(dict.fromkeys(value)) if several else [value]

@@ -1,7 +1,7 @@
 """The few parameters behind a field, and their density."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,9 @@ class Latents(ABC):
     high: np.ndarray
     least_squares = False
     """Set this, and write `residuals`, where the posterior is too sharp to reach from the prior."""
+    starts, widening = 3, 1.5
+    """The fewest least-squares fits, and how many times wider than each mode's curvature it is
+    searched. Raise both where there may be several modes."""
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self.low, self.high, (count, len(self.low)))
@@ -32,6 +35,10 @@ class Latents(ABC):
     def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         """(batch, value), standard normal at the truth: the log likelihood is -|r|^2 / 2."""
         raise NotImplementedError
+
+    def blurred_residuals(self, y: np.ndarray) -> Sequence[Callable[[np.ndarray], np.ndarray]]:
+        """Functions of z to minimise in turn before `residuals`, where that has many minima."""
+        return ()
 
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Fields (batch, *x). What z leaves open is drawn from its posterior given y."""

@@ -52,13 +52,22 @@ class Method(Plugin, ABC):
     """Any of `deterministic`, `unconditional` and `anchor` (joins every run that it can)."""
     builds_on: ClassVar[str | None] = None
     """A method that the runner fits first, at this one's cost. `fit` finds it in `base`."""
+    extra: ClassVar[str | None] = None
+    """The optional part of cipbench that installs what this method `depends_on`."""
 
-    def __init__(self, context: Context, fit_options: Options, sample_options: Options) -> None:
+    def __init__(
+        self,
+        context: Context | None = None,
+        fit_options: Options | None = None,
+        sample_options: Options | None = None,
+    ) -> None:
+        if context is None:  # an object to pass to `run`, which sets up copies of it
+            return
         self.context = context
         self.problem, self.meter, self.device = context.problem, context.meter, context.device
-        self.base = context.base
-        self.fit_options: Any = fit_options
-        self.sample_options: Any = sample_options
+        self.base: Method | None = context.base
+        self.fit_options: Any = fit_options or self.FitOptions()
+        self.sample_options: Any = sample_options or self.SampleOptions()
 
     def fit(self, data: TrainingData, rng: np.random.Generator) -> None:
         """Learn from the pairs, with `rng` as the only randomness. Omit it if there is no fit."""

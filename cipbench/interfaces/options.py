@@ -28,7 +28,13 @@ class Options(BaseModel):
             raise InputError(f"Options of {owner}: {error['msg'].removeprefix('Value error, ')}")
         key = str(error["loc"][0])
         if error["type"] == "literal_error":
-            choices = map(str, get_args(cls.model_fields[key].annotation))
+            forms = get_args(cls.model_fields[key].annotation)
+            choices = (
+                str(one)
+                for form in forms
+                for one in get_args(form) or [form]
+                if one is not type(None)
+            )
             raise unknown(f"{owner}.{key}", str(error["input"]), choices)
         raise InputError(f"Option {owner}.{key}={values.get(key)}: {error['msg']}.")
 

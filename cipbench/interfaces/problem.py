@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -30,6 +30,7 @@ CAPABILITIES = {
     "grid": "a field x with y, or features of y, on the same grid",
     "latents": "a log density over latent parameters",
     "reference": "a reference posterior",
+    "fbp": "a filtered back-projection",
 }
 
 
@@ -43,6 +44,13 @@ class Quantity:
     offset: float = 0.0
     """Added to x in the denominator of relative errors."""
     colormap: str = "viridis"
+    window: tuple[float, float] | None = None
+    """The values that pictures span. By default, the truth's."""
+    mask: np.ndarray | None = field(default=None, compare=False)
+    """True where x is defined. Elsewhere it is zero, and so are all draws."""
+
+    def masked(self, draws: np.ndarray) -> np.ndarray:
+        return draws if self.mask is None else np.where(self.mask, draws, 0)
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,8 @@ class Pairs:
     y: np.ndarray
     y_clean: np.ndarray | None = None
     latents: np.ndarray | None = None
+    annotations: np.ndarray | None = None
+    """What else is true of each case, such as a lesion's place. Only `scores` sees it."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +97,7 @@ class Posterior(ABC):
 class ProblemOptions(Options):
     """The size of the benchmark. Subclass this to add a problem's own options."""
 
-    pairs: int = Field(10_000, ge=16, le=10**7, description="training pairs")
+    pairs: int = Field(10_000, ge=4, le=10**7, description="training pairs")
     cases: int = Field(64, ge=1, le=10**4, description="cases scored")
     draws: int = Field(512, ge=2, le=10**5, description="draws scored for each case")
     reference_draws: int = Field(512, ge=2, le=10**5, description="draws behind energy distance")
@@ -137,9 +147,20 @@ class Problem(Plugin, ABC):
         """The posterior for one measurement, or None where this one has no reference."""
         raise NotImplementedError
 
-    def scores(self, draws: np.ndarray, x: np.ndarray, y: np.ndarray) -> dict[str, float]:
-        """The problem's own scores for one case. Records hold their means over cases."""
+    def scores(
+        self, draws: np.ndarray, x: np.ndarray, y: np.ndarray, *annotations: np.ndarray
+    ) -> dict[str, float]:
+        """The problem's own scores for one case, given its annotations too if the pairs have
+        them. Records hold the means over the cases where they are not NaN."""
         return {}
+
+    def recorded_options(self) -> dict[str, Any]:
+        """The options as keys and records hold them. Override this to keep a path private."""
+        return self.options.model_dump(mode="json")
+
+    def options_without_data(self) -> dict[str, Any]:
+        """Options that give the same physics where the user's files are absent."""
+        return self.recorded_options()
 
     def measure(self, x: np.ndarray, cases: Cases, latents: np.ndarray | None = None) -> Pairs:
         """Complete fields to pairs with `forward` and `noise`."""

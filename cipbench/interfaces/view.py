@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -69,6 +70,7 @@ class CountedLatents(Latents):
 
     def __init__(self, latents: Latents, meter: Meter) -> None:
         self.low, self.high, self.least_squares = latents.low, latents.high, latents.least_squares
+        self.starts, self.widening = latents.starts, latents.widening
         self._latents, self._meter = latents, meter
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -84,6 +86,9 @@ class CountedLatents(Latents):
     def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         self._meter.counts["forward_solves"] += len(z)
         return self._latents.residuals(z, y)
+
+    def blurred_residuals(self, y: np.ndarray) -> Sequence[Callable[[np.ndarray], np.ndarray]]:
+        return self._latents.blurred_residuals(y)
 
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._latents.to_x(z, y, rng)

@@ -1,9 +1,10 @@
 """Maps between physical units and the numbers that a network sees, fitted on training pairs.
 
-x has one of three layouts. A `vector` is standardised. A `grid` is a field less its pixelwise
+x has one of four layouts. A `vector` is standardised. A `grid` is a field less its pixelwise
 mean, over one scale for each channel. A `subspace` is a field whose training set spans a few
 hundred dimensions, as coordinates there: nothing is lost, and a dense network then trains on
-tens of times more examples a second than a U-Net.
+tens of times more examples a second than a U-Net. A field is `local` where y is a degraded
+picture of it: its code is what that picture gets wrong, which a network can learn from crops.
 """
 
 from __future__ import annotations
@@ -21,21 +22,33 @@ if TYPE_CHECKING:
 
 MAX_RANK = 256
 NEGLIGIBLE = 1e-7  # a share of the largest variance, well above float32's rounding
+TALLEST_PATTERN = 8.0
+UNEXPLAINED = 0.2  # of the variance of x, at most, where y is a picture of it
 
 
 class Code(nn.Module):
-    """code = (value - mean) / scale, then projected on `basis` and times `gain` if it has them."""
+    """code = (value - mean) / scale, then projected on `basis` and times `gain` if it has them.
+
+    With a `guide` (channels of x, channels of y), a network learns the code less `guided(y)`.
+    """
 
     mean: Tensor
     scale: Tensor
     basis: Tensor | None
     gain: Tensor
+    guide: Tensor | None
 
     def __init__(
-        self, mean: Tensor, scale: Tensor, basis: Tensor | None = None, gain: Tensor | None = None
+        self,
+        mean: Tensor,
+        scale: Tensor,
+        basis: Tensor | None = None,
+        gain: Tensor | None = None,
+        guide: Tensor | None = None,
     ) -> None:
         super().__init__()
-        for name, value in {"mean": mean, "scale": scale, "basis": basis, "gain": gain}.items():
+        buffers = {"mean": mean, "scale": scale, "basis": basis, "gain": gain, "guide": guide}
+        for name, value in buffers.items():
             self.register_buffer(name, value)
         self.shape = tuple(mean.shape if basis is None else basis.shape[1:])
 
@@ -49,9 +62,21 @@ class Code(nn.Module):
             variance = variance.mean((1, 2), keepdim=True)
         return cls(mean * size, variance.sqrt().float())
 
+    @classmethod
+    def stationary(cls, fields: Tensor) -> Self:
+        """With one mean for each channel, so that no place differs from another."""
+        columns = cls.standard(fields[:: -(-len(fields) // 256)].movedim(1, -1).flatten(0, 2))
+        mean, scale = columns.mean[:, None, None], columns.scale[:, None, None]
+        return cls(mean.expand(fields.shape[1:]).contiguous(), scale)
+
     def forward(self, values: Tensor) -> Tensor:
         code = (values.reshape(-1, *self.mean.shape) - self.mean).mul_(self.inverse_scale)
         return code if self.basis is None else code.flatten(1) @ self.basis * self.gain
+
+    def guided(self, y: Tensor) -> Tensor:
+        """The part of the code that each pixel's own y predicts."""
+        assert self.guide is not None
+        return (self.guide[:, :, None, None] * y[:, None]).sum(2)
 
     def unproject(self, code: Tensor) -> Tensor:
         return code if self.basis is None else code / self.gain @ self.basis.T
@@ -64,15 +89,18 @@ class Code(nn.Module):
         return torch.where(self.scale > 0, 1 / self.scale, 0)
 
     @property
-    def pattern(self) -> Tensor:
-        """What a code lacks of being the field itself, measured from its lowest level."""
-        lowest = self.mean.flatten(1).amin(1)[:, None, None] if self.mean.ndim == 3 else self.mean
-        return (self.mean - lowest) * self.inverse_scale
+    def pattern(self) -> Tensor | None:
+        """What a `grid` code lacks of being the field itself, measured from its lowest level."""
+        if self.layout != "grid":
+            return None
+        pattern = (self.mean - self.mean.amin((1, 2), keepdim=True)) * self.inverse_scale
+        # A network could not paint a fixed pattern that dwarfs the variation precisely enough.
+        return pattern if pattern.max() < TALLEST_PATTERN else torch.zeros_like(pattern)
 
     @property
     def layout(self) -> str:
         if len(self.shape) == 3:
-            return "grid"
+            return "grid" if self.guide is None else "local"
         return "vector" if self.basis is None else "subspace"
 
 
@@ -91,6 +119,24 @@ def fit_x_code(x: Tensor, network: str) -> Code:
     if network == "dense":
         return Code(grid.mean.flatten(), grid.scale.expand_as(grid.mean).flatten())
     return grid
+
+
+def fit_local_codes(x: Tensor, y: Tensor, grid: Code) -> tuple[Code, Code] | None:
+    """Codes of x and y, if a regression of each pixel on its own y explains most of x."""
+    if y.ndim < 3 or y.shape[-2:] != x.shape[-2:]:
+        return None
+    x, y, some = as_channels(x), as_channels(y), slice(None, None, -(-len(x) // 256))
+    x_code, y_code = Code.stationary(x), Code.stationary(y)
+    wanted, given = (
+        code(v[some]).movedim(1, -1).flatten(0, 2).double()
+        for code, v in ((x_code, x), (y_code, y))
+    )
+    weights = torch.linalg.pinv(given.T @ given, hermitian=True) @ given.T @ wanted
+    left = (wanted - given @ weights).std(0).clamp_min(1e-6).float()[:, None]
+    scale = x_code.scale * left[..., None]
+    if (scale > UNEXPLAINED**0.5 * grid.scale).any():
+        return None
+    return Code(x_code.mean, scale, guide=weights.T.float() / left), y_code
 
 
 def fit_y_code(problem: ProblemView, y: Tensor, clean: Tensor | None, x_code: Code) -> Code:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cipbench.interfaces.method import Method
 
@@ -20,6 +20,10 @@ class LearnedMethod(Method):
     @abstractmethod
     def model_class(self) -> type[Model]:
         """Import the model here, so that listing plugins stays quick."""
+
+    def model_options(self) -> dict[str, Any]:
+        """What the model reads as `options`, once its defaults have filled the nulls."""
+        return {**dict(self.fit_options), **dict(self.sample_options)}
 
     def fit(self, data: TrainingData, rng: np.random.Generator) -> None:
         self.model = self.model_class().fitted(self, data, rng)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,17 +13,18 @@ import torch
 from torch import Generator, Tensor, nn
 
 from cipbench.interfaces.noise import GaussianNoise
-from cipbench.learning.batches import Batches, normal
-from cipbench.learning.codes import Code, fit_x_code, fit_y_code
+from cipbench.learning.batches import Batches, Crops, normal
+from cipbench.learning.codes import Code, fit_local_codes, fit_x_code, fit_y_code
 from cipbench.learning.flops import count_flops
 from cipbench.machine import fastest_precision
+from cipbench.seeds import global_seed
 from cipbench.store.files import read_weights, write_weights
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from cipbench.interfaces.method import Method
     from cipbench.interfaces.view import TrainingData
+    from cipbench.learning.method import LearnedMethod
 
 CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**23}  # values of x that pass through a network at once
 
@@ -33,16 +33,19 @@ class Model(nn.Module, ABC):
     """Subclasses build their networks in `__init__`, and work on codes alone."""
 
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]]
-    """By the layout of x: values for the options that were left null."""
+    """By the layout of x: values for the options that were left null. Only a model that lists
+    `local` is given that layout."""
     clips: ClassVar[bool] = True
     """Whether draws are clipped to the problem's bounds."""
+    conditional: ClassVar[bool] = True
+    """If not, batches hold a zero in place of y, and `draw` gets y in physical units."""
 
-    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+    def __init__(self, method: LearnedMethod, x_code: Code, y_code: Code) -> None:
         super().__init__()
         self.context, self.problem, self.meter = method.context, method.problem, method.meter
         self.device = method.device
         self.x_code, self.y_code = x_code, y_code
-        given = {**dict(method.fit_options), **dict(method.sample_options)}
+        given = method.model_options()
         unset = {k: v for k, v in self.defaults[x_code.layout].items() if given.get(k) is None}
         self.options = SimpleNamespace(**given | unset)
         if self.options.precision == "auto":
@@ -62,29 +65,41 @@ class Model(nn.Module, ABC):
         """Codes (count, *x code) for one measurement's code (1, *y code)."""
 
     @classmethod
-    def fit_x_code(cls, method: Method, x: Tensor) -> Code:
+    def fit_x_code(cls, method: LearnedMethod, x: Tensor) -> Code:
         return fit_x_code(x, method.fit_options.network)
 
     @classmethod
-    def fitted(cls, method: Method, data: TrainingData, rng: np.random.Generator) -> Self:
-        problem = method.problem
-        x, y = torch.as_tensor(data.x), torch.as_tensor(data.y)
-        known = data.y_clean if method.fit_options.fresh_noise and problem.noise else None
+    def fit_codes(
+        cls, method: LearnedMethod, x: Tensor, y: Tensor, clean: Tensor | None
+    ) -> tuple[Code, Code]:
+        """`y` is as the network will see it, and `clean` is the same without noise."""
+        x_code = cls.fit_x_code(method, x)
+        automatic = "local" in cls.defaults and method.fit_options.network == "auto"
+        local = automatic and x_code.layout == "grid" and fit_local_codes(x, y, x_code)
+        return local or (x_code, fit_y_code(method.problem, y, clean, x_code))
+
+    @classmethod
+    def fitted(cls, method: LearnedMethod, data: TrainingData, rng: np.random.Generator) -> Self:
+        problem, x = method.problem, torch.as_tensor(data.x)
+        y = torch.as_tensor(data.y) if cls.conditional else x.new_zeros(len(x), 1)
+        fresh = cls.conditional and method.fit_options.fresh_noise and problem.noise
+        known = data.y_clean if fresh else None
         clean = None if known is None else torch.as_tensor(known)
-        with _global_seed(rng):
-            x_code = cls.fit_x_code(method, x)
-            if "features" in problem.offers:
-                y = problem.features(y)
-                y_code = fit_y_code(problem, y, None, x_code)
-            else:
-                y_code = fit_y_code(problem, y, clean, x_code)
-            model = cls(method, x_code, y_code)._placed()
-        model.learn(model._batches(x, y, clean), rng)
+        if featured := cls.conditional and "features" in problem.offers:
+            y = problem.features(y)
+        with global_seed(rng):
+            model = cls(method, *cls.fit_codes(method, x, y, None if featured else clean))._placed()
+        batches = model._batches(x, y, clean)
+        if model.x_code.layout == "local":
+            batches = Crops(
+                batches.x, batches.y, batches.finish, model.x_code.guided, model.window[1:]
+            )
+        model.learn(batches, rng)
         model.meter.notes |= model._chosen
         return model
 
     @classmethod
-    def loaded(cls, method: Method, folder: Path) -> Self:
+    def loaded(cls, method: LearnedMethod, folder: Path) -> Self:
         state = {name: torch.from_numpy(array) for name, array in read_weights(folder).items()}
         x_code, y_code = (
             Code(**{k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)})
@@ -107,15 +122,31 @@ class Model(nn.Module, ABC):
             for start in range(0, draws, chunk):
                 with self.autocast():
                     drawn = self.draw(code, min(chunk, draws - start), generator)
+                if self.x_code.guide is not None:
+                    drawn = drawn + self.x_code.guided(code)
                 # Clipping would turn an infinity into a bound, and hide that the sampler blew up.
                 fields = self.decode(drawn).nan_to_num(*[math.nan] * 3)
                 x[start : start + chunk] = fields.view(-1, *x.shape[1:]).cpu().numpy()
         return x.clip(*self.problem.x.bounds, out=x) if self.clips else x
 
+    @property
+    def window(self) -> tuple[int, ...]:
+        """The shape of a training example's x."""
+        channels, *grid = shape = self.x_code.shape
+        local = self.x_code.layout == "local"
+        return (channels, *(min(side, self.options.crop) for side in grid)) if local else shape
+
+    def noise_like_x(self, count: int, y: Tensor, generator: Generator) -> Tensor:
+        """White noise for whole fields or for crops, as `y` is one or the other."""
+        shape = (self.x_code.shape[0], *y.shape[2:]) if y.ndim == 4 else self.x_code.shape
+        return normal((count, *shape), generator)
+
     def decode(self, drawn: Tensor) -> Tensor:
         return self.x_code.unscale(self.x_code.unproject(drawn))
 
     def encode_y(self, y: Tensor) -> Tensor:
+        if not self.conditional:
+            return y
         offered = "features" in self.problem.offers
         return self.y_code.forward(self.problem.features(y) if offered else y)
 
@@ -159,11 +190,3 @@ class Model(nn.Module, ABC):
                 x, code(clean), lambda rows, g: rows.addcmul_(gain, normal(rows.shape, g))
             )
         return Batches(x, clean, lambda rows, g: self.encode_y(noise.resample(rows, g)))
-
-
-@contextmanager
-def _global_seed(rng: np.random.Generator) -> Iterator[None]:
-    """Layers and `svd_lowrank` draw from torch's global generator: seed it, then put it back."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
-        yield

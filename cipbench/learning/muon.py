@@ -21,9 +21,9 @@ class Muon(torch.optim.Optimizer):
             if not self.state[kernel]:
                 self.state[kernel]["momentum"] = torch.zeros_like(kernel)
             momentum = self.state[kernel]["momentum"].lerp_(kernel.grad, 1 - MOMENTUM)
-            ahead = kernel.grad.lerp(momentum, MOMENTUM).permute(0, 2, 3, 1)  # the order in memory
+            ahead = kernel.grad.lerp(momentum, MOMENTUM).movedim(1, -1)  # the order in memory
             update = orthogonalise(ahead.flatten(1).to(self._dtype)).reshape(ahead.shape)
-            kernel.sub_(update.permute(0, 3, 1, 2), alpha=RATE * group["lr"])
+            kernel.sub_(update.movedim(-1, 1), alpha=RATE * group["lr"])
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:

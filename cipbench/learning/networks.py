@@ -5,8 +5,8 @@
 
 import math
 from dataclasses import replace
-from functools import reduce
 from itertools import pairwise
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -15,9 +15,12 @@ from torch import Tensor, nn
 from cipbench.learning.blocks import Blocks, Design, conv3x3
 
 Shape = tuple[int, ...]
-COARSEST = 8  # a U-Net halves the grid until no side is longer than this
-PLAIN_LEVELS = 4
-MASKS = 3
+Kind = Literal["grid", "local", "plain"]
+COARSEST = 4  # a U-Net halves the grid until no side is longer than this
+LEVELS = {"local": 3, "plain": 4}
+ACROSS = Design(128, 2, gated=True)
+SEEDED = 8  # a vector y enters as a grid of this side
+MASKS = 4
 
 
 class Network(nn.Module):
@@ -58,11 +61,11 @@ class UNet(Network):
     """A residual U-Net for any grid.
 
     It works on 2x2 patches, which quarters the cost. Priors here are not stationary and physics
-    is not local, so it has a learned position map and a dense layer across the coarsest level.
-    `plain` leaves all three out.
+    is not local, so it has a learned position map and an MLP across the coarsest level. A `local`
+    one lacks those two, and so runs on fields of any size. A `plain` one lacks all three.
 
-    With a code's `pattern` it paints the field as a sum of levels times soft masks, which draws
-    a sharp edge far more easily than a linear head.
+    With a code's `pattern` it paints the field as layers of a level under a soft mask, which
+    draws a sharp edge far more easily than a linear head.
     """
 
     pattern: Tensor | None
@@ -74,23 +77,28 @@ class UNet(Network):
         y_shape: Shape,
         design: Design,
         y_depth: int,
-        plain: bool,
+        kind: Kind,
         pattern: Tensor | None,
     ) -> None:
         super().__init__()
         channels, self.rows, self.columns = outputs
-        patch, grids = level_grids(outputs[1:], plain)
-        widths = [design.width * 2 ** min(level, 3 if plain else 2) for level in range(len(grids))]
+        patch, grids = level_grids(outputs[1:], kind)
+        doublings = 3 if kind == "plain" else 2
+        widths = [design.width * 2 ** min(level, doublings) for level in range(len(grids))]
         self.patch, steps = patch, list(pairwise(widths))
 
-        self.embedding = GridEmbedding(y_shape, grids[0], patch, design, plain, y_depth)
+        self.embedding = GridEmbedding(y_shape, grids[0], patch, design, kind, y_depth)
         self.stem = conv3x3(inputs * patch**2, widths[0]) if inputs else None
         self.descent = nn.ModuleList(Blocks(design.depth, w, design, field=True) for w in widths)
         self.down = nn.ModuleList(nn.Conv2d(a, b, 3, stride=2, padding=1) for a, b in steps)
         size = widths[-1] * math.prod(grids[-1])
-        self.across = (
-            None if plain else nn.Sequential(nn.Linear(size, 128), nn.SiLU(), nn.Linear(128, size))
-        )
+        self.across = None
+        if kind == "grid":
+            self.across = nn.Sequential(
+                nn.Linear(size, ACROSS.width),
+                Blocks(ACROSS.depth, ACROSS.width, ACROSS, field=False),
+                nn.Linear(ACROSS.width, size),
+            )
         self.up = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in steps)
         self.ascent = nn.ModuleList(Blocks(design.depth, w, design, field=True) for w in widths)
         self.head = conv3x3(widths[0], channels * patch**2 * (1 if pattern is None else 2 * MASKS))
@@ -111,9 +119,7 @@ class UNet(Network):
                 h = skip + crop(doubled, *skip.shape[2:])
             h = self.ascent[level](h, style)
         h = self.head(h)
-        if self.pattern is not None:
-            levels, masks = h.chunk(2, 1)
-            h = reduce(torch.add, ((levels + 1) * (4 * masks).sigmoid()).chunk(MASKS, 1))
+        h = h if self.pattern is None else paint(h)
         fields = crop(F.pixel_shuffle(h, self.patch), self.rows, self.columns).float()
         return fields if self.pattern is None else fields - self.pattern
 
@@ -122,7 +128,7 @@ class GridEmbedding(nn.Module):
     """y, as a field on the grid of x or as a vector, to a U-Net's first level."""
 
     def __init__(
-        self, y_shape: Shape, grid: Shape, patch: int, design: Design, plain: bool, depth: int
+        self, y_shape: Shape, grid: Shape, patch: int, design: Design, kind: Kind, depth: int
     ) -> None:
         super().__init__()
         width, self.patch = design.width, patch
@@ -130,13 +136,13 @@ class GridEmbedding(nn.Module):
             self.stem: nn.Module = nn.Sequential(
                 nn.Linear(y_shape[0], 128),
                 nn.SiLU(),
-                nn.Linear(128, width * COARSEST**2),
-                nn.Unflatten(1, (width, COARSEST, COARSEST)),
+                nn.Linear(128, width * SEEDED**2),
+                nn.Unflatten(1, (width, SEEDED, SEEDED)),
                 nn.Upsample((grid[0], grid[1])),
             )
         else:
             self.stem = conv3x3(y_shape[0] * patch**2, width)
-        self.position = None if plain else nn.Parameter(torch.zeros(*grid, width))
+        self.position = nn.Parameter(torch.zeros(*grid, width)) if kind == "grid" else None
         self.blocks = Blocks(depth, width, replace(design, style_size=0), field=True)
 
     def forward(self, y: Tensor) -> Tensor:
@@ -153,21 +159,35 @@ def network_for(
     takes_x: bool,
     y_depth: int = 0,
     summary: int = 0,
-    plain: bool = False,
+    kind: Kind = "grid",
     pattern: Tensor | None = None,
 ) -> Network:
     """The network that suits a code of x. `y_depth` blocks work on y alone."""
     size = x_shape[0]
     if len(x_shape) > 1:
-        return UNet(takes_x * size, x_shape, y_shape, design, y_depth, plain, pattern)
+        return UNet(takes_x * size, x_shape, y_shape, design, y_depth, kind, pattern)
     return DenseNet(takes_x * size, size, y_shape[0], design, y_depth, summary)
 
 
-def level_grids(grid: Shape, plain: bool) -> tuple[int, list[Shape]]:
+def kind_for(layout: str) -> Kind:
+    return "local" if layout == "local" else "grid"
+
+
+def paint(h: Tensor) -> Tensor:
+    """Each layer covers those before it with its level, as far as its mask says."""
+    levels, masks = h.chunk(2, 1)
+    layers = zip((levels + 1).chunk(MASKS, 1), (4 * masks).sigmoid().chunk(MASKS, 1), strict=True)
+    field = torch.mul(*next(layers))
+    for level, mask in layers:
+        field = torch.lerp(field, level, mask)
+    return field
+
+
+def level_grids(grid: Shape, kind: Kind) -> tuple[int, list[Shape]]:
     """The patch size, and the grid at each level."""
-    patch = 1 if plain else 2
+    patch = 1 if kind == "plain" else 2
     grids = [tuple(-(-side // patch) for side in grid)]
-    while len(grids) < PLAIN_LEVELS if plain else max(grids[-1]) > COARSEST:
+    while len(grids) < LEVELS[kind] if kind in LEVELS else max(grids[-1]) > COARSEST:
         grids.append(tuple(-(-side // 2) for side in grids[-1]))
     return patch, grids
 

@@ -10,7 +10,7 @@ AS_PUBLISHED = {"fresh_noise": False, "precision": "float32", "anneal": False}
 SMOKE = {"examples": 16_000, "batch": 128, "width": 32, "learning_rate": 5e-3}
 
 
-class TrainingOptions(Options):
+class BudgetOptions(Options):
     """Where a value is null, the method picks one to suit the layout of x."""
 
     examples: int | None = Field(None, ge=1, description="training budget, in examples seen")
@@ -18,11 +18,14 @@ class TrainingOptions(Options):
     seconds: float | None = Field(None, gt=0, description="a wall-clock budget in its place")
     batch: int | None = Field(None, ge=2, le=2**16, description="examples in a step")
     learning_rate: float | None = Field(None, gt=0, description="Adam's largest step size")
-    width: int | None = Field(None, ge=4, le=4096, description="units, or first-level channels")
     fresh_noise: bool = Field(True, description="redraw the noise in y for each batch, if known")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         "auto", description="auto is bfloat16 where the hardware has it"
     )
+
+
+class TrainingOptions(BudgetOptions):
+    width: int | None = Field(None, ge=4, le=4096, description="units, or first-level channels")
 
 
 class NetworkOptions(TrainingOptions):
@@ -30,3 +33,10 @@ class NetworkOptions(TrainingOptions):
         "auto", description="auto is dense for vectors and low-rank fields"
     )
     depth: int | None = Field(None, ge=1, le=32, description="blocks: in all, or at each level")
+    crop: int | None = Field(None, ge=8, description="the side of a `local` training window")
+
+
+class CentredOptions(NetworkOptions):
+    centre: float | None = Field(
+        None, ge=0, lt=1, description="on a grid, the share of the budget for a regression"
+    )

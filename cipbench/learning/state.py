@@ -83,11 +83,14 @@ class TrainingState:
 def _optimizers(
     network: nn.Module, recipe: Recipe, dtype: torch.dtype
 ) -> list[torch.optim.Optimizer]:
-    """AdamW, with Muon on the convolutions that come before the head if the recipe asks."""
+    """AdamW, with Muon on a U-Net's hidden layers if the recipe asks. An MLP gains nothing."""
+    muon = recipe.muon and any(isinstance(layer, nn.Conv2d) for layer in network.modules())
     kernels = {
         name: weight
         for name, weight in network.named_parameters()
-        if recipe.muon and weight.ndim == 4 and "head" not in name
+        if muon
+        and "head" not in name
+        and (weight.ndim == 4 or ("across" in name and weight.ndim == 2))
     }
     rest = [weight for name, weight in network.named_parameters() if name not in kernels]
     adam = torch.optim.AdamW(rest, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)

@@ -48,6 +48,9 @@ class Recipe:
     """Warm the learning rate up, then take it linearly to zero."""
     clip: float | None = 1.0
     muon: bool = True
+    batch_factor: int = 1
+    rate_factor: float = 1.0
+    """On the options, for a stage that wants other steps than the one that they were chosen for."""
     span: tuple[float, float] = (0.0, 1.0)
     """This stage's part of the budget, where a fit trains several networks one after another."""
 
@@ -67,7 +70,8 @@ def train(
     options, meter, checkpoint = model.options, model.meter, model.context.checkpoint
     begin, end = recipe.span
     examples = options.examples * options.effort * (end - begin)
-    steps = math.ceil(examples / (options.batch * objectives[0].repeats))
+    batch, peak = options.batch * recipe.batch_factor, options.learning_rate * recipe.rate_factor
+    steps = math.ceil(examples / (batch * objectives[0].repeats))
     seed, generator = int(rng.integers(2**62)), Generator(model.device)
     with meter.warming_up():  # the first optimiser of a process imports half of torch
         networks = [objective.network for objective in objectives]
@@ -95,7 +99,7 @@ def train(
                 if recipe.clip:
                     nn.utils.clip_grad_norm_(weights, recipe.clip, foreach=True)
                 for optimizer in optimizers:
-                    optimizer.param_groups[0]["lr"] = options.learning_rate * rate
+                    optimizer.param_groups[0]["lr"] = peak * rate
                     optimizer.step()
                     optimizer.zero_grad()
         state.advance()
@@ -130,9 +134,7 @@ def train(
         checkpoint.save(state.arrays(), f"{begin}")
     state.finish()
     meter.counts["flops"] += state.flops_per_step * state.step
-    meter.counts["network_evaluations"] += (
-        state.step * options.batch * sum(o.repeats for o in objectives)
-    )
+    meter.counts["network_evaluations"] += state.step * batch * sum(o.repeats for o in objectives)
 
 
 def train_supervised(
@@ -147,7 +149,7 @@ def train_supervised(
     training, held_out = batches.hold_out()
 
     def on(pairs: Batches, generator: Generator) -> Tensor:
-        x, y = pairs.draw(model.options.batch, generator)
+        x, y = pairs.draw(model.options.batch * recipe.batch_factor, generator)
         with model.autocast():
             return loss(x, y, generator)
 

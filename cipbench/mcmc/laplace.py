@@ -1,22 +1,22 @@
 """For sharp posteriors under Gaussian noise: find the mode, and start from the curvature there."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import OptimizeResult, least_squares
 
 from cipbench.interfaces.latents import Latents
 from cipbench.mcmc.mixture import Mixture
 from cipbench.mcmc.rejection import until_enough
 
-CANDIDATES, FEWEST_STARTS, MOST_STARTS = 1024, 3, 32
-SAME_MODE = 10.0  # in chi-square
-WIDER = 1.5  # than the curvature says, so that tempering also meets the modes next door
-STEP = 1e-4  # of finite differences, in prior standard deviations
+CANDIDATES, MOST_STARTS = 1024, 32
+SAME_MODE, RIVAL_MODE = 10.0, 20.0  # in chi-square above the best
+STEP = 1e-3  # of finite differences, in prior standard deviations
 
 
 def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixture:
-    """The curvature at the best mode found.
+    """The curvature at the best modes found, widened so that tempering meets the modes next door.
 
     Least squares starts from the draws of the prior that fit best. It restarts until the best
     mode passes a chi-square test and has been reached twice.
@@ -25,38 +25,48 @@ def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixtur
     centre, sd = candidates.mean(0), candidates.std(0)
     low, high, size = (latents.low - centre) / sd, (latents.high - centre) / sd, len(sd)
 
-    @lru_cache(maxsize=1)
-    def linearise(point: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """Residuals and their Jacobian, from one batch. A Gaussian stands in for the prior."""
-        t = np.array(point)
-        steps = np.where(t + STEP < high, STEP, -STEP)
-        points = np.vstack([t, t + np.diag(steps)])
-        values = np.hstack([latents.residuals(centre + sd * points, y), points])
-        return values[0], (values[1:] - values[0]).T / steps
+    def minimise(residuals: Callable[[np.ndarray], np.ndarray], t: np.ndarray) -> OptimizeResult:
+        @lru_cache(maxsize=1)
+        def linearise(point: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+            """Residuals and their Jacobian, from one batch. A Gaussian stands in for the prior."""
+            steps = np.where(np.add(point, STEP) < high, STEP, -STEP)
+            points = np.vstack([point, point + np.diag(steps)])
+            values = np.hstack([residuals(centre + sd * points), points])
+            return values[0], (values[1:] - values[0]).T / steps
 
-    fits = []
-    for start in candidates[np.argsort(-latents.log_likelihood(candidates, y))[:MOST_STARTS]]:
-        fits.append(
-            least_squares(
-                lambda t: linearise(tuple(t))[0],
-                (start - centre) / sd,
-                lambda t: linearise(tuple(t))[1],
-                bounds=(low, high),
-                ftol=1e-5,
-                max_nfev=60,
-            )
+        return least_squares(
+            lambda t: linearise(tuple(t))[0],
+            t,
+            lambda t: linearise(tuple(t))[1],
+            bounds=(low, high),
+            ftol=1e-5,
+            max_nfev=60,
         )
+
+    fits, blurred = [], latents.blurred_residuals(y)
+    for start in candidates[np.argsort(-latents.log_likelihood(candidates, y))[:MOST_STARTS]]:
+        t = (start - centre) / sd
+        for residuals in blurred:
+            t = minimise(residuals, t).x
+        fits.append(minimise(partial(latents.residuals, y=y), t))
         fits.sort(key=lambda fit: fit.cost)
         misfit = fits[0].fun[:-size]
         plausible = misfit @ misfit < len(misfit) + 5 * np.sqrt(2 * len(misfit))
         if (
             plausible
-            and len(fits) >= FEWEST_STARTS
+            and len(fits) >= latents.starts
             and 2 * (fits[1].cost - fits[0].cost) < SAME_MODE
         ):
             break
-    factor = WIDER * sd[:, None] * np.linalg.cholesky(np.linalg.inv(fits[0].jac.T @ fits[0].jac))
-    return Mixture(np.ones(1), (centre + sd * fits[0].x)[None], factor[None])
+    modes: list[OptimizeResult] = []
+    for fit in fits:
+        new = all(np.linalg.norm(mode.jac @ (fit.x - mode.x)) > 3 for mode in modes)
+        if new and 2 * (fit.cost - fits[0].cost) < RIVAL_MODE:
+            modes.append(fit)
+    slopes = np.array([mode.jac[:-size] for mode in modes]) / latents.widening
+    factors = sd[:, None] * np.linalg.cholesky(np.linalg.inv(slopes.mT @ slopes + np.eye(size)))
+    places = centre + sd * np.array([mode.x for mode in modes])
+    return Mixture(np.full(len(modes), 1 / len(modes)), places, factors)
 
 
 class Rebased(Latents):

@@ -29,7 +29,7 @@ class Mixture:
         The points are worth `effective` independent ones, and too many components would fit noise.
         """
         count, size = points.shape
-        components = min(components, max(int(effective / (size + 2) ** 2 / 2), 1))
+        components = min(components, max(int(effective / (size + 2) ** 2), 1))
         centre, sd = points.mean(0), points.std(0) + 1e-300
         unit = (points - centre) / sd
         seeds = unit[rng.choice(count, components, replace=False)]

@@ -42,10 +42,11 @@ def _fields(problem: Problem, x: np.ndarray, y: np.ndarray, rows: dict[str, Arra
     for axes in grid.flat:
         axes.set_axis_off()
 
-    field = (problem.x.colormap, _first(x).min(), _first(x).max())
+    low, high = problem.x.window or (_first(x).min(), _first(x).max())
+    field = (problem.x.colormap, low, high)
     std = ("magma", 0, max(_first(row["std"]).max() for row in rows.values()))
     error = ("magma", 0, max(_first(abs(row["mean"] - x)).max() for row in rows.values()))
-    _show(grid[0, 0], "truth", x, *field)
+    show_field(grid[0, 0], "truth", x, *field)
     if y.ndim == 1:
         grid[0, 1].set_axis_on()
         grid[0, 1].plot(y, ".-")
@@ -54,13 +55,13 @@ def _fields(problem: Problem, x: np.ndarray, y: np.ndarray, rows: dict[str, Arra
         channels = y.reshape(-1, *y.shape[-2:])
         for index, (axes, channel) in enumerate(zip(grid[0, 1:], channels, strict=False), start=1):
             title = f"measurement {index}" if len(channels) > 1 else "measurement"
-            _show(axes, title, channel, "viridis", channel.min(), channel.max())
+            show_field(axes, title, channel, "viridis", channel.min(), channel.max())
     for line, (name, row) in zip(grid[1:], rows.items(), strict=True):
-        _show(line[0], f"{name}: a draw", row["draws"][0], *field)
-        _show(line[1], "another draw", row["draws"][1], *field)
-        _show(line[2], "mean", row["mean"], *field)
-        _show(line[3], "std", row["std"], *std)
-        _show(line[4], "|mean - truth|", abs(row["mean"] - x), *error)
+        show_field(line[0], f"{name}: a draw", row["draws"][0], *field)
+        show_field(line[1], "another draw", row["draws"][1], *field)
+        show_field(line[2], "mean", row["mean"], *field)
+        show_field(line[3], "std", row["std"], *std)
+        show_field(line[4], "|mean - truth|", abs(row["mean"] - x), *error)
     return figure
 
 
@@ -68,7 +69,10 @@ def _first(field: np.ndarray) -> np.ndarray:
     return field[0] if field.ndim == 3 else field
 
 
-def _show(axes: Axes, title: str, field: np.ndarray, colors: str, low: float, high: float) -> None:
+def show_field(
+    axes: Axes, title: str, field: np.ndarray, colors: str, low: float, high: float
+) -> None:
+    axes.set_axis_off()
     image = axes.imshow(_first(field), cmap=colors, vmin=low, vmax=high)
     axes.set_title(title)
     axes.figure.colorbar(image, ax=axes, shrink=0.85)

@@ -10,7 +10,7 @@ from typing import Any
 from tabulate import tabulate
 
 from cipbench.reports.ranking import Board
-from cipbench.reports.tables import Table, table, values
+from cipbench.reports.tables import TEXT_COLUMNS, Table, table, values
 
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -26,21 +26,23 @@ LATEX_ESCAPES = str.maketrans(
 
 
 def as_table(boards: list[Board]) -> str:
-    def one(shown: Table) -> str:
-        # Two-line headings keep the table within a terminal's width.
-        header = [re.sub(r" (?=\w\w)|(?<=/)", "\n", heading) for heading in shown.header]
-        return "\n".join([shown.caption, "", _grid(shown, "simple", str, header), "", *shown.notes])
+    return "\n\n".join(as_text_table(table(board)) for board in boards)
 
-    return "\n\n".join(one(table(board)) for board in boards)
+
+def as_text_table(shown: Table) -> str:
+    # Two-line headings keep the table within a terminal's width.
+    header = [re.sub(r" (?=\w\w)|(?<=/)", "\n", heading, count=1) for heading in shown.header]
+    return "\n".join([shown.caption, "", _grid(shown, "simple", str, header), "", *shown.notes])
 
 
 def as_markdown(boards: list[Board]) -> str:
-    def one(shown: Table) -> str:
-        notes = escape_markdown(" ".join(shown.notes))
-        grid = _grid(shown, "pipe", escape_markdown)
-        return f"**{escape_markdown(shown.caption)}**\n\n{grid}\n\n{notes}"
+    return "\n\n".join(as_markdown_table(table(board)) for board in boards)
 
-    return "\n\n".join(one(table(board)) for board in boards)
+
+def as_markdown_table(shown: Table) -> str:
+    notes = escape_markdown(" ".join(shown.notes))
+    grid = _grid(shown, "pipe", escape_markdown)
+    return f"**{escape_markdown(shown.caption)}**\n\n{grid}\n\n{notes}"
 
 
 def as_latex(boards: list[Board]) -> str:
@@ -88,7 +90,7 @@ def escape_markdown(text: str) -> str:
 def _grid(
     shown: Table, style: str, escape: Callable[[str], str], header: list[str] | None = None
 ) -> str:
-    align = ["left" if name in ("rank", "method", "flags") else "right" for name in shown.header]
+    align = ["left" if name in TEXT_COLUMNS else "right" for name in shown.header]
     cells = [[escape(cell) for cell in line] for line in shown.cells]
     headings = header or [escape(heading) for heading in shown.header]
     return tabulate(cells, headings, style, disable_numparse=True, colalign=align)

@@ -1,4 +1,4 @@
-"""The text of `cipbench list`."""
+"""The text of `cipbench list` and of a dry run."""
 
 import json
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 
 def listing(plugins: dict[str, Any]) -> str:
     lines = []
-    for kind in ("problems", "methods"):
-        lines += [f"{kind.capitalize()} (--set {kind[:-1]}.KEY=VALUE; presets change defaults)", ""]
+    for kind in filter(plugins.get, ("problems", "methods", "scores")):
+        hint = f" (--set {kind[:-1]}.KEY=VALUE; presets change defaults)" * (kind != "scores")
+        lines += [kind.capitalize() + hint, ""]
         for name, plugin in plugins[kind].items():
             needs = f" Needs: {', '.join(plugin['needs'])}." if plugin.get("needs") else ""
             lines.append(f"  {name}: {plugin['summary']}{needs}")
@@ -23,3 +24,23 @@ def _option(key: str, option: dict[str, Any]) -> str:
     choices = f" ({'|'.join(map(str, option['choices']))})" if option["choices"] else ""
     scope = "sampling: " if option["affects"] == "sample" else ""
     return f"      {setting:<26} {scope}{option['description']}{choices}".rstrip()
+
+
+def cells_text(cells: list[dict[str, Any]]) -> str:
+    from tabulate import tabulate
+
+    lines = [
+        [
+            cell["problem"],
+            " ".join(f"{k[8:]}={v}" for k, v in cell["settings"].items() if k[:8] == "problem."),
+            cell["label"],
+            cell["seed"],
+            "all" if "score" in cell["stored"] else ", ".join(cell["stored"]) or "nothing",
+        ]
+        for cell in cells
+    ]
+    left = sum("score" not in cell["stored"] for cell in cells)
+    grid = tabulate(
+        lines, ["problem", "options", "method", "seed", "stored"], disable_numparse=True
+    )
+    return f"{grid}\n\n{len(cells)} cells, {left} with work to do."

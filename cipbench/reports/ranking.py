@@ -1,9 +1,11 @@
 """Groups records into boards of comparable rows, and ranks each board."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from cipbench.seeds import stream
 from cipbench.store.records import Numbers, Record
 
 RESAMPLES = 2000
+SHORTEST_FIT = 0.1  # seconds: anything quicker trains nothing
 FEWEST_CASES = 6  # with fewer, even a row that wins every case may do so by chance
 
 
@@ -29,7 +32,7 @@ class Row:
     def newest(self) -> Record:
         return self.records[-1]
 
-    @property
+    @cached_property
     def finished(self) -> list[Record]:
         """By seed, so that asking for a row again changes no resample."""
         return sorted((r for r in self.records if r["status"] == "ok"), key=lambda r: r["seed"])
@@ -38,11 +41,11 @@ class Row:
     def status(self) -> str:
         return next((r["status"] for r in self.records if r["status"] != "ok"), "ok")
 
-    @property
+    @cached_property
     def metrics(self) -> Numbers:
         return _means([record["metrics"] for record in self.finished or self.records])
 
-    @property
+    @cached_property
     def seconds(self) -> Numbers:
         return _means([record["seconds"] for record in self.finished or self.records])
 
@@ -52,7 +55,7 @@ class Row:
         verdicts = (self.finished or self.records)[-1]["checks"]
         return verdicts | dict.fromkeys(self.misses, "failed")
 
-    @property
+    @cached_property
     def misses(self) -> Numbers:
         """The size of the largest miss, for each check that failed."""
         misses: dict[str, Any] = {}
@@ -89,11 +92,28 @@ class Board:
     def options(self) -> dict[str, Any]:
         return self.example["options"]["problem"]
 
+    def break_even(self, row: Row) -> int | None:
+        """The number of cases from which simulating, training and sampling take less time than
+        MCMC on the same machine. None where that never happens or cannot be told."""
+        chain = self._chains.get(_machine(row)) if self._chains else None
+        if chain is None or row.newest["oracle"]:
+            return None
+        simulate, train, sample = (row.seconds[phase] for phase in ("simulate", "train", "sample"))
+        if sample is None or train is None or train < SHORTEST_FIT or sample >= chain:
+            return None
+        return math.ceil(((simulate or 0) + train) / (chain - sample) * self.options["cases"])
+
+    @cached_property
+    def _chains(self) -> dict[str, float | None]:
+        """The sampling time of the best MCMC row on each machine."""
+        rows = [row for row in self.rows if row.newest["method"] == "mcmc" and row.rank]
+        return {_machine(row): row.seconds["sample"] for row in reversed(rows)}
+
     def _rank(self) -> None:
         """Sort by score. A row ties with the best of a group unless a paired bootstrap over
         cases and seeds puts it behind in 97.5% of resamples."""
-        cases, rng = self.options["cases"], stream("bootstrap")
-        weights = rng.multinomial(cases, np.full(cases, 1 / cases), RESAMPLES) / cases
+        cases = self.options["cases"]
+        weights = _resampling(cases, "bootstrap")
         scored, unscored = [], []
         for row in self.rows:
             values = np.array([r["per_case"][self.ranked_by] for r in row.finished], dtype=float)
@@ -104,8 +124,8 @@ class Board:
         scored.sort(key=lambda pair: pair[0].mean())
         leader, leading = None, np.empty(0)
         for place, (values, row) in enumerate(scored, start=1):
-            seeds = len(values)
-            seed_weights = rng.multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES) / seeds
+            # Rows resample their seeds independently; shifting one table does that cheaply.
+            seed_weights = np.roll(_resampling(len(values), "seeds"), place, 0)
             resampled = np.einsum("rs,rs->r", weights @ values.T, seed_weights)
             if cases >= FEWEST_CASES:
                 low, high = np.sort(resampled)[[RESAMPLES // 40, -1 - RESAMPLES // 40]]
@@ -119,8 +139,8 @@ class Board:
 
 def boards(records: Iterable[Record]) -> list[Board]:
     """`records` come oldest first. The newest of each seed counts."""
-    groups = _group(records, board_key)
-    return [Board(_rows(groups[key])) for key in sorted(groups)]
+    groups = group(records, board_key)
+    return [Board(rows_of(groups[key])) for key in sorted(groups)]
 
 
 def board_key(record: Record) -> str:
@@ -128,13 +148,23 @@ def board_key(record: Record) -> str:
     return json.dumps([record["problem"], record["split"], *cases], sort_keys=True)
 
 
-def _rows(records: list[Record]) -> list[Row]:
+def _machine(row: Row) -> str:
+    return json.dumps(row.newest["hardware"], sort_keys=True)
+
+
+@cache
+def _resampling(count: int, *name: str | int) -> np.ndarray:
+    """Bootstrap weights (resample, count)."""
+    return stream(*name).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
+
+
+def rows_of(records: list[Record]) -> list[Row]:
     rows = []
-    for label, labelled in _group(records, lambda record: record["label"]).items():
-        variants = _group(
-            labelled, lambda r: json.dumps([_settings(r), r["hardware"]], sort_keys=True)
+    for label, labelled in group(records, lambda record: record["label"]).items():
+        variants = group(
+            labelled, lambda r: json.dumps([settings_of(r), r["hardware"]], sort_keys=True)
         )
-        settings = [_settings(variant[0]) for variant in variants.values()]
+        settings = [settings_of(variant[0]) for variant in variants.values()]
         shared = {k for k, v in settings[0].items() if all(s.get(k) == v for s in settings)}
         for variant, own in zip(variants.values(), settings, strict=True):
             # Seeds run before the method's source last changed belong to another method.
@@ -145,13 +175,13 @@ def _rows(records: list[Record]) -> list[Row]:
     return rows
 
 
-def _settings(record: Record) -> dict[str, Any]:
+def settings_of(record: Record) -> dict[str, Any]:
     options = record["options"]
     base = {f"base.{key}": value for key, value in options.get("base", {}).get("fit", {}).items()}
     return {"method": record["method"], **options["fit"], **options["sample"], **base}
 
 
-def _group(records: Iterable[Record], key: Callable[[Record], str]) -> dict[str, list[Record]]:
+def group(records: Iterable[Record], key: Callable[[Record], str]) -> dict[str, list[Record]]:
     groups = defaultdict(list)
     for record in records:
         groups[key(record)].append(record)

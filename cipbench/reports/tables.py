@@ -14,6 +14,8 @@ HEADINGS = {
     "crps": "CRPS",
     "spread_skill": "spread/skill",
 }
+UNSET = (None, "", "auto", [None, None])  # options that a caption leaves out
+TEXT_COLUMNS = ("rank", "method", "flags", "verdict", "problem", "measure")
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,19 @@ def table(board: Board) -> Table:
     columns = {
         "rank": [f"{row.rank or '-'}{'=' * row.tied}" for row in rows],
         "method": [row.name + "*" * row.newest["oracle"] for row in rows],
-        HEADINGS[board.ranked_by]: [_number(values.get(board.ranked_by)) for values in metrics],
-        "95% interval": [" to ".join(map(_number, row.interval or [None])) for row in rows],
+        HEADINGS[board.ranked_by]: [number(values.get(board.ranked_by)) for values in metrics],
+        "95% interval": [" to ".join(map(number, row.interval or [None])) for row in rows],
     }
     for name in names:
         if name not in (board.ranked_by, "energy_score") and any(
             v.get(name) is not None for v in metrics
         ):
-            columns[HEADINGS.get(name, name)] = [_number(values.get(name)) for values in metrics]
+            columns[heading(name)] = [number(values.get(name)) for values in metrics]
     for phase in ("train", "sample"):
-        columns[f"{phase} s"] = [_number(row.seconds[phase], ".1f") for row in rows]
+        columns[f"{phase} s"] = [_time(row, phase) for row in rows]
+    overtakes = [board.break_even(row) for row in rows]
+    if any(overtakes):
+        columns["cases to overtake"] = [str(count or "-") for count in overtakes]
     if any(len(row.records) > 1 for row in rows):
         columns["seeds"] = [str(len(row.records)) for row in rows]
 
@@ -52,6 +57,10 @@ def table(board: Board) -> Table:
     columns["flags"] = [_flags(row) for row in rows]
     if any(row.newest["oracle"] for row in rows):
         notes.append("* Made from the reference posterior.")
+    if any(overtakes):
+        notes.append(
+            "Cases to overtake: from that many, fitting and sampling is quicker than MCMC."
+        )
     if any(row.tied for row in rows):
         notes.append("= A tie, by a paired bootstrap over cases.")
     if any(row.misses for row in rows):
@@ -60,6 +69,10 @@ def table(board: Board) -> Table:
         notes.append(f"Only {board.reference_cases} of the cases have a reference.")
     cells = [list(line) for line in zip(*columns.values(), strict=True)]
     return Table(_caption(board), list(columns), cells, notes)
+
+
+def heading(metric: str) -> str:
+    return HEADINGS.get(metric, metric.replace("_", " "))
 
 
 def values(board: Board) -> list[dict[str, Any]]:
@@ -82,6 +95,7 @@ def values(board: Board) -> list[dict[str, Any]]:
             "metrics": row.metrics,
             "checks": row.checks,
             "seconds": row.seconds,
+            "cases_to_overtake_mcmc": board.break_even(row),
             "hardware": row.newest["hardware"],
         }
         for row in board.rows
@@ -92,14 +106,21 @@ def _caption(board: Board) -> str:
     record, options = board.example, dict(board.options)
     sizes = f"{options.pop('cases')} {record['split']} cases x {options.pop('draws')} draws"
     pairs = f"{options.pop('pairs')} training pairs"
-    rest = [f"{key}={value}" for key, value in options.items()]
+    rest = [f"{key}={value}" for key, value in options.items() if value not in UNSET]
     return f"{record['problem']} v{record['problem_version']}: {', '.join([sizes, pairs, *rest])}"
 
 
 def _hardware(row: Row) -> str:
     hardware = row.newest["hardware"]
+    if hardware.get("self_reported"):
+        return "self-reported, in brackets"
     threads = f"{hardware['threads']} thread{'s' * (hardware['threads'] > 1)}"
     return f"{hardware['gpu'] or hardware['cpu']}, {threads}, {hardware['precision']}"
+
+
+def _time(row: Row, phase: str) -> str:
+    text = number(row.seconds[phase], ".1f")
+    return f"({text})" if text != "-" and row.newest["hardware"].get("self_reported") else text
 
 
 def _flags(row: Row) -> str:
@@ -107,7 +128,7 @@ def _flags(row: Row) -> str:
     return ", ".join(flags if row.status == "ok" else [f"run {row.status}".upper(), *flags])
 
 
-def _number(value: float | None, form: str = "#.3g") -> str:
+def number(value: float | None, form: str = "#.3g") -> str:
     if value is None:
         return "-"
     return f"{value:.0f}" if 100 <= abs(value) < 1e6 else format(value, form)

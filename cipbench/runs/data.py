@@ -25,14 +25,15 @@ PAIRS = "pairs.npz"
 
 
 def data_key(task: Task, split: str) -> str:
-    own = task.problem.options.model_dump(mode="json", exclude=set(ProblemOptions.model_fields))
+    own = task.problem.recorded_options()
+    own = {key: value for key, value in own.items() if key not in ProblemOptions.model_fields}
     return digest(task.source, core_digest("runs.data"), own, split, _count(task.problem, split))
 
 
 def simulate(entries: Entries, task: Task, split: str) -> Entry:
     def build(folder: Path) -> dict[str, Any]:
         meter = Meter()
-        arrays = _simulate_in_batches(task.problem, split)
+        arrays = simulate_arrays(task.problem, split)
         reading = meter.read()
         write_arrays(folder / PAIRS, arrays)
         named = None if split == "train" else fingerprint(arrays["x"], arrays["y"])
@@ -62,8 +63,9 @@ def _count(problem: Problem, split: str) -> int:
     return int(problem.options.pairs if split == "train" else problem.options.cases)
 
 
-def _simulate_in_batches(problem: Problem, split: str) -> Arrays:
-    count = _count(problem, split)
+def simulate_arrays(problem: Problem, split: str, count: int | None = None) -> Arrays:
+    """The fields of `Pairs`, checked. By default, as many as the problem's options say."""
+    count = count or _count(problem, split)
     size = min(max(BATCH_VALUES // math.prod(problem.x.shape), 1), 4096)
     shapes = {"x": problem.x.shape, "y": problem.y_shape, "y_clean": problem.y_shape}
     arrays: Arrays = {}

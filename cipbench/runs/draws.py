@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -83,6 +83,7 @@ def draw_case(method: Method, y: np.ndarray, count: int, seed: int, index: int) 
     expected = (count, *method.problem.x.shape)
     if draws.shape != expected:
         raise RunError(f"'{method.name}' drew shape {draws.shape}; expected {expected}.")
+    draws = method.problem.x.masked(draws)
     if not np.isfinite(draws).all():
         raise RunError(f"'{method.name}' drew NaN or infinite values for case {index}.")
     return draws
@@ -92,6 +93,12 @@ def read_case(entry: Entry | None, index: int) -> Arrays | None:
     """One case of a reference or sample phase, or None if it has no draws."""
     arrays = read_arrays(_case_file(entry.folder, index)) if entry else {}
     return arrays if "draws" in arrays else None
+
+
+def drawn_by(entry: Entry) -> Iterator[np.ndarray | None]:
+    """Each case's draws in turn."""
+    for index in range(len(list(entry.folder.glob("*.npz")))):
+        yield (read_case(entry, index) or {}).get("draws")
 
 
 def _case_file(folder: Path, index: int) -> Path:

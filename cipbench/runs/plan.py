@@ -3,16 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any
 
-from cipbench.errors import InputError, require_choice, unknown
+import numpy as np
+
+from cipbench.errors import InputError, needs_extra, require_choice, unknown
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.method import Context, Method
 from cipbench.interfaces.options import Options
 from cipbench.interfaces.plugin import PRESETS
 from cipbench.interfaces.problem import CAPABILITIES, Problem
 from cipbench.interfaces.view import ProblemView
-from cipbench.registry import registry
+from cipbench.registry import MethodLike, ProblemLike, registry
 from cipbench.store.source import plugin_digest
 
 Settings = Mapping[str, Any]
@@ -27,6 +30,12 @@ class Task:
     problem: Problem
     preset: str
     source: str
+
+    def resized(self, sizes: Mapping[str, Any]) -> "Task":
+        """The same problem, with other numbers of cases or draws."""
+        options = self.problem.options
+        checked = type(options).parse(self.problem.name, {**dict(options), **sizes})
+        return replace(self, problem=type(self.problem)(checked))
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ class Cell:
         return self.method(Context(view, meter, **context), self.fit_options, self.sample_options)
 
 
-def plan_task(problem: str | type[Problem], preset: str, settings: Settings) -> Task:
+def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
     cls = registry().problem(problem)
     require_choice("preset", preset, PRESETS)
     if preset == "paper" and preset not in cls.presets:
@@ -66,7 +75,7 @@ def plan_task(problem: str | type[Problem], preset: str, settings: Settings) -> 
 
 def plan_cells(
     task: Task,
-    methods: Sequence[str | type[Method]],
+    methods: Sequence[MethodLike],
     seed: int,
     settings: Settings,
     label: str | None = None,
@@ -84,6 +93,24 @@ def plan_cells(
     require_scopes(settings, ["problem", "method", *named])
     cells = [_cell(task, cls, seed, settings, scoped(settings, "method")) for cls in classes]
     return cells if label is None else [replace(cells[0], label=valid_label(label))]
+
+
+def outside_cell(task: Task, name: str, seed: int) -> Cell:
+    """Stands for another program, whose draws are only scored."""
+    return Cell(task, _Outside, Options(), Options(), seed, valid_label(name), None)
+
+
+class _Outside(Method):
+    name = "outside"
+
+    def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+
+def require_extra(cls: type[Method]) -> None:
+    for package in cls.depends_on if cls.extra else ():
+        with needs_extra(str(cls.extra), f"'{cls.name}'"):
+            version(package)
 
 
 def plan_anchors(cells: Sequence[Cell]) -> list[Cell]:
@@ -126,6 +153,7 @@ def _cell(task: Task, cls: type[Method], seed: int, settings: Settings, own: Set
     if missing := sorted(cls.needs - problem.offers()):
         lacks = " and ".join(CAPABILITIES.get(need, need) for need in missing)
         raise InputError(f"'{cls.name}' needs {lacks}, which '{problem.name}' does not offer.")
+    require_extra(cls)
     kinds = (cls.FitOptions, cls.SampleOptions)
     keys = [key for kind in kinds for key in kind.model_fields]
     if preset == "paper" and keys and preset not in problem.method_presets.get(cls.name, {}):
@@ -137,7 +165,7 @@ def _cell(task: Task, cls: type[Method], seed: int, settings: Settings, own: Set
     values = {**preset_values(task, cls), **scoped(settings, cls.name), **own}
     sizes = {key: values.pop(key) for key in SIZES if key in values}
     if sizes := scoped({k: v for k, v in sizes.items() if k not in settings}, "problem"):
-        task = replace(task, problem=type(problem)(problem.options.model_copy(update=sizes)))
+        task = task.resized(sizes)
     for key in values:
         if key not in keys:
             if key in problem.Options.model_fields:

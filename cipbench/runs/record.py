@@ -11,6 +11,7 @@ from typing import Any
 from cipbench.interfaces.meter import COUNTS
 from cipbench.interfaces.options import Options
 from cipbench.machine import Machine, versions
+from cipbench.registry import registry
 from cipbench.runs.plan import Cell, Settings, preset_values, scoped
 from cipbench.scores.summary import summarise
 from cipbench.store.entries import Entry
@@ -31,14 +32,14 @@ def make_record(
     if info["train"]:
         seconds["simulate"] += info["train"]["simulate"]
     seconds["compile"] = sum(info[name].get("compile", 0.0) for name in PHASES)
-    options = {"problem": problem.options.model_dump(mode="json"), **_method_options(cell)}
+    options = {"problem": problem.recorded_options(), **_method_options(cell)}
     command = _command(cell, split, machine)
     # Repeating a run from the store names the same file, so no result is counted twice.
     identity = digest(command, options, [entry.digest for entry in phases.values()], failure)
     notes = dict(info["train"].get("notes", {}))
     return Record(
         format=1,
-        id=re.sub(r"[^A-Za-z0-9-]", "_", f"{problem.name[:40]}-{cell.label[:40]}-{identity[:12]}"),
+        id=_name(cell, identity),
         created=datetime.now(UTC).isoformat(timespec="microseconds"),
         problem=problem.name,
         method=cell.method.name,
@@ -69,6 +70,32 @@ def make_record(
     )
 
 
+def outside_record(
+    cell: Cell,
+    split: str,
+    machine: Machine,
+    phases: Phases,
+    content: str,
+    seconds: dict[str, float | None],
+) -> Record:
+    """For draws that another program made, with `content` as their digest."""
+    record = make_record(cell, split, machine, phases, None)
+    words = ["score", "--name", cell.label, "--seed", str(cell.seed), *_task_words(cell, split)]
+    for phase, value in seconds.items():
+        words += [] if value is None else [f"--{phase}-seconds", str(value)]
+    record["command"] = shlex.join(["cipbench", *words, "DRAWS.npy"])
+    record["id"] = _name(cell, digest(record["id"], record["command"], content))
+    record["seconds"] |= {"compile": None, **seconds}
+    record["hardware"] = dict.fromkeys(record["hardware"]) | {"self_reported": True}
+    record["method"], record["fresh_noise"], record["source"] = cell.label, None, ""
+    return record
+
+
+def _name(cell: Cell, identity: str) -> str:
+    name = f"{cell.task.problem.name[:40]}-{cell.label[:40]}-{identity[:12]}"
+    return re.sub(r"[^A-Za-z0-9-]", "_", name)
+
+
 def _method_options(cell: Cell) -> dict[str, dict[str, Any]]:
     options = {
         "fit": cell.fit_options.model_dump(mode="json"),
@@ -95,23 +122,34 @@ def _peak_memory(infos: list[dict[str, Any]]) -> dict[str, int | None]:
 
 def _command(cell: Cell, split: str, machine: Machine) -> str:
     """The command that repeats a row, with every option that differs from its preset."""
-    problem, preset = cell.task.problem, cell.task.preset
-    words = ["cipbench", "run", "--problem", problem.name, "--method", cell.method.name]
-    words += ["--preset", preset, "--seed", str(cell.seed), "--device", machine.device]
-    words += ["--split", split] if split != "test" else []
+    words = ["cipbench", "run", *_task_words(cell, split), "--method", cell.method.name]
+    words += ["--seed", str(cell.seed), "--device", machine.device]
     words += ["--label", cell.label] if cell.label != cell.method.name else []
-    sizes = scoped(preset_values(cell.task, cell.method), "problem")
-    words += _changes("problem", problem.options, {**problem.presets.get(preset, {}), **sizes})
     link: Cell | None = cell
     while link:
         for options in (link.fit_options, link.sample_options):
-            words += _changes(link.method.name, options, preset_values(link.task, link.method))
+            values = options.model_dump(mode="json")
+            words += _changes(
+                link.method.name, options, preset_values(link.task, link.method), values
+            )
         link = link.base
     return shlex.join(words)
 
 
-def _changes(scope: str, options: Options, preset: Settings) -> Iterator[str]:
-    for key, value in options.model_dump(mode="json").items():
+def _task_words(cell: Cell, split: str) -> list[str]:
+    problem, preset, files = cell.task.problem, cell.task.preset, registry().files
+    words = ["--problem", problem.name, "--preset", preset]
+    words += ["--split", split] if split != "test" else []
+    used = (type(problem), cell.method, *registry().scores.values())
+    for path in dict.fromkeys(files[cls] for cls in used if cls in files):
+        words += ["--plugin", str(path)]
+    sizes = scoped(preset_values(cell.task, cell.method), "problem")
+    defaults = {**problem.presets.get(preset, {}), **sizes}
+    return [*words, *_changes("problem", problem.options, defaults, problem.recorded_options())]
+
+
+def _changes(scope: str, options: Options, preset: Settings, values: Settings) -> Iterator[str]:
+    for key, value in values.items():
         default = type(options).model_fields[key].get_default(call_default_factory=True)
         if getattr(options, key) != preset.get(key, default):
             yield "--set"

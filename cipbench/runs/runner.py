@@ -1,39 +1,56 @@
 """Takes one cell through every phase, to a record."""
 
-import traceback
-from pathlib import Path
+from contextlib import suppress
 
-import numpy as np
-
-from cipbench.errors import InputError, RunError, describe
+from cipbench.errors import InputError, located
 from cipbench.machine import Machine
 from cipbench.progress import say
 from cipbench.runs.data import simulate
-from cipbench.runs.draws import draw, read_case, reference
+from cipbench.runs.draws import draw, drawn_by, reference
 from cipbench.runs.fits import fit
 from cipbench.runs.plan import Cell
+from cipbench.runs.previews import save_preview
 from cipbench.runs.record import Phases, make_record
 from cipbench.runs.scoring import score
-from cipbench.store.entries import Entries
-from cipbench.store.records import Record, write_record
+from cipbench.store.entries import Absent, Entries, Lookup
+from cipbench.store.records import Record, preview_path, write_record
+
+NO_MEMORY = ("MemoryError", "can't allocate memory", "bad_alloc")  # from Python, CUDA and torch
 
 
-def run_cell(entries: Entries, cell: Cell, split: str, machine: Machine) -> tuple[Record, Phases]:
-    """A plugin that breaks gives a failed record. Bad input and disk errors are raised."""
+def run_cell(
+    entries: Entries,
+    cell: Cell,
+    split: str,
+    machine: Machine,
+    raised: tuple[type[Exception], ...] = (InputError, OSError),
+) -> tuple[Record, Phases]:
+    """A plugin that breaks gives a failed record. Bad input and disk errors are `raised`."""
     phases: Phases = {}
     failure = None
     try:
         _run_phases(entries, cell, split, machine, phases)
-    except (InputError, OSError):
+    except raised:
         raise
-    except Exception as error:
-        failure = describe(error)
-        if not isinstance(error, RunError):
-            failure += _location(error)
+    except (Exception, SystemExit) as error:
+        failure = located(error)
+        if isinstance(error, MemoryError) or any(sign in failure for sign in NO_MEMORY):
+            failure = f"Out of memory. {failure}"
         say(f"{cell.label} failed on {cell.task.problem.name}: {failure}")
     record = make_record(cell, split, machine, phases, failure)
     write_record(entries.root, record)
+    first = None if failure else next(drawn_by(phases["sample"]))
+    if first is not None and not preview_path(entries.root, record).exists():
+        save_preview(entries.root, record, cell.task.problem, phases, first)
     return record, phases
+
+
+def stored_phases(store: Lookup, cell: Cell, split: str, machine: Machine) -> Phases:
+    """The phases that a run would reuse."""
+    phases: Phases = {}
+    with suppress(Absent):
+        _run_phases(store, cell, split, machine, phases)
+    return phases
 
 
 def _run_phases(entries: Entries, cell: Cell, split: str, machine: Machine, done: Phases) -> None:
@@ -43,15 +60,4 @@ def _run_phases(entries: Entries, cell: Cell, split: str, machine: Machine, done
         done["reference"] = exact
     done["train"] = fit(entries, cell, machine, sizes.cases * sizes.draws)
     done["sample"] = drawn = draw(entries, cell, done["train"], cases, machine)
-
-    def draws_of(index: int) -> np.ndarray | None:
-        return (read_case(drawn, index) or {}).get("draws")
-
-    done["score"] = score(entries, task, cases, exact, drawn.digest, draws_of)
-
-
-def _location(error: Exception) -> str:
-    """Where a plugin's author should look: the deepest frame outside torch and NumPy."""
-    frames = traceback.extract_tb(error.__traceback__)
-    frame = [f for f in frames if not {"torch", "numpy"} & set(Path(f.filename).parts)][-1]
-    return f" ({Path(frame.filename).name}, line {frame.lineno})"
+    done["score"] = score(entries, task, cases, exact, drawn.digest, drawn_by(drawn))

@@ -44,7 +44,7 @@ def score_case(
         values["mean_error"] = _relative(mean, reference["mean"].ravel(), offset)
         values["std_error"] = _relative(std, reference["std"].ravel(), 0.0)
         values["energy_distance"] = energy_distance(sample, exact, within)
-    return problem.scores(draws, x, y) | values
+    return values
 
 
 def _relative(estimate: np.ndarray, target: np.ndarray, offset: float) -> float:

@@ -30,15 +30,19 @@ class Entry:
     digest: str
     """Covers the files and `info`: what depends on this entry puts it in its key."""
     reused: bool
+    files: tuple[str, ...] = ()
 
 
 class Entries:
-    """One command's access to the entries under `root`. With `fresh`, it remakes each once."""
+    """One command's access to the entries under `root`. With `fresh`, it remakes each once.
 
-    def __init__(self, root: Path, fresh: bool = False) -> None:
+    Processes that work for one command share it by passing the same `token`.
+    """
+
+    def __init__(self, root: Path, fresh: bool = False, token: str | None = None) -> None:
         if root.exists() and not root.is_dir():
             raise InputError(f"The store {root} is a file, not a folder.")
-        self.root, self.fresh = root, fresh
+        self.root, self.token = root, token or (uuid.uuid4().hex if fresh else None)
         self._opened: dict[Path, Entry] = {}
 
     def obtain(self, kind: str, key: str, build: Callable[[Path], dict[str, Any]]) -> Entry:
@@ -49,7 +53,13 @@ class Entries:
         folder = self.root / kind / key
         if folder not in self._opened:
             with self._lock(f"{kind}-{key}"):
-                stored = None if self.fresh else self._open(folder)
+                mark = self.root / "locks" / f"{kind}-{key}.fresh"
+                if self.token and not (mark.exists() and mark.read_text() == self.token):
+                    shutil.rmtree(folder.with_suffix(".partial"), ignore_errors=True)
+                    self._opened[folder] = self._build(folder, build)
+                    mark.write_text(self.token)
+                    return self._opened[folder]
+                stored = self._open(folder)
                 self._opened[folder] = stored or self._build(folder, build)
         return self._opened[folder]
 
@@ -92,8 +102,6 @@ class Entries:
 
     def _build(self, folder: Path, build: Callable[[Path], dict[str, Any]]) -> Entry:
         partial, replaced = folder.with_suffix(".partial"), folder.with_suffix(".replaced")
-        if self.fresh:
-            shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True, exist_ok=True)
         for leftover in partial.rglob(f".*{UNFINISHED}"):
             leftover.unlink()
@@ -105,6 +113,23 @@ class Entries:
         for obsolete in (replaced, folder / SCRATCH):
             shutil.rmtree(obsolete, ignore_errors=True)
         return Entry(folder, manifest["info"], manifest["digest"], reused=False)
+
+
+class Absent(Exception):
+    """What a `Lookup` raises in place of making an entry."""
+
+
+class Lookup(Entries):
+    """Finds what is stored, and changes nothing."""
+
+    def obtain(self, kind: str, key: str, build: Callable[[Path], dict[str, Any]]) -> Entry:
+        folder = self.root / kind / key
+        if folder not in self._opened:
+            try:
+                self._opened[folder] = read_entry(folder)
+            except Damaged:
+                raise Absent from None
+        return self._opened[folder]
 
 
 def write_manifest(folder: Path, info: dict[str, Any]) -> dict[str, Any]:
@@ -132,4 +157,4 @@ def read_entry(folder: Path) -> Entry:
         raise Damaged(f"{Path(error.filename).name} is missing") from error
     except (ValueError, KeyError, TypeError) as error:
         raise Damaged(f"{MANIFEST} cannot be read") from error
-    return Entry(folder, manifest["info"], manifest["digest"], reused=True)
+    return Entry(folder, manifest["info"], manifest["digest"], True, tuple(manifest["files"]))

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
+from cipbench.errors import InputError, require_choice
 from cipbench.progress import say
 from cipbench.store.files import write_json
 
@@ -51,14 +52,42 @@ def write_record(store: Path, record: Record) -> None:
     write_json(store / "records" / f"{record['id']}.json", record)
 
 
-def read_records(store: Path) -> list[Record]:
-    """All readable records, oldest first. A damaged one is reported and left where it is."""
+def preview_path(store: Path, record: Record) -> Path:
+    return store / "previews" / f"{Path(record['id']).name}.npz"
+
+
+def read_records(source: Path) -> list[Record]:
+    """From a store, or from a file as `run --json` prints it; oldest first.
+
+    A store's damaged record is reported and left where it is.
+    """
     adapter, records = TypeAdapter(Record), []
-    for path in (store / "records").glob("*.json"):
+    if source.is_file():
+        try:
+            text = source.read_text("utf-8-sig").strip()
+            records = TypeAdapter(list[Record]).validate_json(
+                f"[{text}]" if text[:1] == "{" else text
+            )
+        except (ValidationError, UnicodeDecodeError) as error:
+            raise InputError(f"{source} is not a file of records: {_cause(error)}.") from None
+    for path in (source / "records").glob("*.json"):
         try:
             records.append(adapter.validate_json(path.read_bytes()))
-        except ValidationError as errors:
-            error = errors.errors()[0]
-            cause = " ".join([*map(str, error["loc"]), error["msg"]])
-            say(f"The record {path} is damaged and left out: {cause}.")
+        except ValidationError as error:
+            say(f"The record {path} is damaged and left out: {_cause(error)}.")
     return sorted(records, key=lambda record: record["created"])
+
+
+def require_records(source: Path, problem: str | None = None) -> list[Record]:
+    if not (records := read_records(source)):
+        raise InputError(f"{source} holds no records. Make some with `cipbench run`.")
+    if problem is not None:
+        require_choice("stored problem", problem, {record["problem"] for record in records})
+    return [record for record in records if problem in (None, record["problem"])]
+
+
+def _cause(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return "it is not UTF-8 text"
+    first = error.errors()[0]
+    return " ".join([*map(str, first["loc"]), first["msg"]])

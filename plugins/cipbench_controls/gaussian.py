@@ -37,7 +37,7 @@ class Gaussian(Method):
         x_code = torch.from_numpy((x - self.x_mean) / self.x_scale)
 
         # Without the noise model, a fit on as many axes as pairs would leave no residual.
-        variances, axes = _axes(y_code, MAX_RANK if added else min(MAX_RANK, count // 8), rng)
+        variances, axes = _axes(y_code, MAX_RANK if added else min(MAX_RANK, count // 8 or 1), rng)
         scores = y_code @ axes
         gain = scores.T @ x_code / count / (variances + added)[:, None]
         residuals = x_code.addmm_(scores, gain, alpha=-1)

@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+import json
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from cipbench import Method, Options, hookimpl
 from cipbench.learning.method import LearnedMethod
-from cipbench.learning.options import AS_PUBLISHED, SMOKE, NetworkOptions, TrainingOptions
+from cipbench.learning.options import (
+    AS_PUBLISHED,
+    SMOKE,
+    BudgetOptions,
+    CentredOptions,
+    TrainingOptions,
+)
+from cipbench.store.files import write_json
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    import numpy as np
+
+    from cipbench import TrainingData
     from cipbench.learning.model import Model
+
+INHERITED = "teacher.json"
+SHAPING = ("width", "depth", "crop", "centre", "sigma_data")  # what a student inherits
 
 
 class Csgm(LearnedMethod):
@@ -20,7 +36,7 @@ class Csgm(LearnedMethod):
     name = "csgm"
     presets = {"smoke": SMOKE | {"steps": 6}, "gpu": {"effort": 8}}
 
-    class FitOptions(NetworkOptions):
+    class FitOptions(CentredOptions):
         weight_decay: float | None = Field(None, ge=0, description="AdamW's weight decay")
         sigma_typical: float | None = Field(
             None, gt=0, description="median noise level in training"
@@ -35,6 +51,39 @@ class Csgm(LearnedMethod):
         from cipbench_csgm.tuned import ScoreModel
 
         return ScoreModel
+
+
+class CsgmFast(LearnedMethod):
+    """The score model distilled to two network evaluations."""
+
+    name = "csgm-fast"
+    builds_on = "csgm"
+    presets = {"smoke": {"examples": 256, "batch": 16}, "gpu": {"effort": 8}}
+
+    class FitOptions(BudgetOptions):
+        sigma_middle: float | None = Field(None, gt=0, description="where the two steps meet")
+
+    def model_class(self) -> type[Model]:
+        from cipbench_csgm.distilled import DistilledModel
+
+        return DistilledModel
+
+    def model_options(self) -> dict[str, Any]:
+        return self._inherited | super().model_options()
+
+    def fit(self, data: TrainingData, rng: np.random.Generator) -> None:
+        assert isinstance(self.base, Csgm)
+        teacher = vars(self.base.model.options)
+        self._inherited = {key: teacher.get(key) for key in SHAPING}
+        super().fit(data, rng)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / INHERITED, self._inherited)
+        super().save(folder)
+
+    def load(self, folder: Path) -> None:
+        self._inherited = json.loads((folder / INHERITED).read_bytes())
+        super().load(folder)
 
 
 class CsgmNcsn(LearnedMethod):
@@ -69,4 +118,4 @@ class CsgmNcsn(LearnedMethod):
 
 @hookimpl
 def cipbench_methods() -> list[type[Method]]:
-    return [Csgm, CsgmNcsn]
+    return [Csgm, CsgmFast, CsgmNcsn]

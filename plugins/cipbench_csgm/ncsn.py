@@ -7,14 +7,15 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from cipbench import InputError, Method
+from cipbench import InputError
 from cipbench.learning.batches import Batches
 from cipbench.learning.blocks import per_channel
 from cipbench.learning.codes import Code, as_channels
+from cipbench.learning.diffusion import matching_loss
+from cipbench.learning.method import LearnedMethod
 from cipbench.learning.model import Model
 from cipbench.learning.training import Objective, Recipe, train
 from cipbench.progress import announce
-from cipbench_csgm.diffusion import matching_loss
 from cipbench_csgm.langevin import anneal, largest_distance, level_count, step_size
 from cipbench_csgm.ncsnv2 import NCSNv2
 
@@ -25,7 +26,7 @@ class NcsnModel(Model):
     defaults = {"grid": {"examples": 80_000, "batch": 16, "learning_rate": 3e-3, "width": 16}}
     sigma_max: Tensor
 
-    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+    def __init__(self, method: LearnedMethod, x_code: Code, y_code: Code) -> None:
         super().__init__(method, x_code, y_code)
         channels = x_code.shape[0]
         inputs = channels + y_code.shape[0]
@@ -33,7 +34,7 @@ class NcsnModel(Model):
         self.register_buffer("sigma_max", torch.ones((), dtype=torch.float64))
 
     @classmethod
-    def fit_x_code(cls, method: Method, x: Tensor) -> Code:
+    def fit_x_code(cls, method: LearnedMethod, x: Tensor) -> Code:
         """Each channel to [0, 1]."""
         x = as_channels(x)
         low, high = x.amin((0, 2, 3))[:, None, None], x.amax((0, 2, 3))[:, None, None]

@@ -1,31 +1,27 @@
 """The tuned score model: how it trains and how it draws."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from cipbench import Method
-from cipbench.learning.batches import Batches, normal
+from cipbench.learning.batches import Batches
 from cipbench.learning.blocks import Design
+from cipbench.learning.centred import CentredModel
 from cipbench.learning.codes import Code
-from cipbench.learning.model import Model
-from cipbench.learning.networks import network_for
+from cipbench.learning.diffusion import (
+    STYLE_SIZE,
+    Denoise,
+    Denoiser,
+    drowning_level,
+    noise_levels,
+    solve,
+)
+from cipbench.learning.method import LearnedMethod
+from cipbench.learning.networks import kind_for, network_for
 from cipbench.learning.training import Recipe, train_supervised
-from cipbench_csgm.centre import Centre
-from cipbench_csgm.diffusion import STYLE_SIZE, Denoiser, matching_loss, noise_levels, solve
-
-SIGMA_SPREAD = 1.2  # of ln sigma in training
-CENTRE_SHARE = 0.75  # of the budget
-CALIBRATION_BATCHES = 32
 
 
-class ScoreModel(Model):
+class ScoreModel(CentredModel):
     defaults = {
         "vector": {
             "examples": 3_000_000,
@@ -53,6 +49,7 @@ class ScoreModel(Model):
         },
         "grid": {
             "examples": 640_000,
+            "centre": 0.75,
             "batch": 32,
             "learning_rate": 2e-3,
             "weight_decay": 0.02,
@@ -64,82 +61,40 @@ class ScoreModel(Model):
             "sigma_min": 0.05,
         },
     }
+    defaults["local"] = defaults["grid"] | {"examples": 760_000, "crop": 48, "sigma_typical": 1.0}
     sigma_max: Tensor
 
-    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+    def __init__(self, method: LearnedMethod, x_code: Code, y_code: Code) -> None:
         super().__init__(method, x_code, y_code)
         small = x_code.layout == "vector" and 2 * x_code.shape[0] < self.options.width
-        design = Design(
-            self.options.width, self.options.depth, STYLE_SIZE, gated=x_code.layout != "grid"
-        )
+        field = len(x_code.shape) == 3
+        design = Design(self.options.width, self.options.depth, STYLE_SIZE, gated=not field)
         summary = 2 * x_code.shape[0] if small else 0
-        # On a grid the posterior is often narrow beside the prior, and its residual is diffused.
-        self.centre = Centre(x_code, y_code, design) if x_code.layout == "grid" else None
-        given = self.centre.condition_shape if self.centre else y_code.shape
-        network = network_for(x_code.shape, given, design, True, design.depth // 2 or 1, summary)
+        y_depth, kind = design.depth // 2 or 1, kind_for(x_code.layout)
+        network = network_for(x_code.shape, self.given, design, True, y_depth, summary, kind)
         self.denoiser = Denoiser(network, self.options.sigma_data)
         self.register_buffer("sigma_max", torch.ones(()))
 
-    def learn(self, batches: Batches, rng: np.random.Generator) -> None:
-        recipe = Recipe(weight_decay=self.options.weight_decay)
-        if self.centre:
-            self.centre.learn(self, batches, replace(recipe, span=(0, CENTRE_SHARE)), rng)
-            recipe = replace(recipe, span=(CENTRE_SHARE, 1))
-        # Sampling starts where noise drowns the widest direction of what is diffused.
-        x, _ = self.target(*batches.draw(256, self.seeded(rng)))
-        widest = torch.linalg.matrix_norm(x.flatten(1), 2) / len(x) ** 0.5
-        self.sigma_max.copy_(6 * widest.clamp_min(2))
-        train_supervised(self, self.denoiser, self.loss, batches, recipe, rng)
-        if self.centre:
-            self.calibrate(self.centre, batches.hold_out()[1], self.seeded(rng))
+    def learn_rest(self, batches: Batches, start: float, rng: np.random.Generator) -> None:
+        def loss(x: Tensor, y: Tensor, generator: Generator) -> Tensor:
+            return self.denoiser.loss(x, y, self.options.sigma_typical, generator)
 
-    @torch.no_grad()
-    def calibrate(self, centre: Centre, held_out: Batches, generator: Generator) -> None:
-        """Scale drawn residuals to the size of true ones on pairs that no network has seen.
+        generator = self.seeded(rng)
+        some = [batches.draw(32, generator)[0] for _ in range(8)]
+        self.sigma_max.copy_(drowning_level(torch.cat(some)))
+        recipe = Recipe(weight_decay=self.options.weight_decay, span=(start, 1))
+        train_supervised(self, self.denoiser, loss, batches, recipe, rng)
 
-        The regression errs less on its own training pairs, so draws would be too narrow.
-        """
-        # The default solver, since a sampling option must not change the fit.
-        solver, size = self.defaults["grid"], self.options.batch
-        true, drawn = [], []
-        with self.autocast():
-            for _ in range(min(math.ceil(2 * len(held_out.x) / size), CALIBRATION_BATCHES)):
-                residual, given = self.target(*held_out.draw(size, generator))
-                true.append(residual.norm())
-                drawn.append(self.diffuse(given, size, generator, solver).norm())
-        centre.new_scale.copy_(
-            centre.seen_scale * torch.stack(true).norm() / torch.stack(drawn).norm()
-        )
-
-    def target(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """What is diffused, and what the denoiser is given."""
-        return self.centre.residual(x, y) if self.centre else (x, y)
-
-    def loss(self, x: Tensor, y: Tensor, generator: Generator) -> Tensor:
-        x, y = self.target(x, y)
-        sigma = self.options.sigma_typical * (SIGMA_SPREAD * normal((len(x),), generator)).exp()
-        denoise = partial(self.denoiser, context=self.denoiser.network.embed(y))
-        return matching_loss(denoise, x, sigma, self.denoiser.weight(sigma), generator)
-
-    def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
-        if not self.centre:
-            return self.diffuse(y, count, generator, vars(self.options))
-        centre = self.counted(self.centre.network.predict, y, whole=False)
-        residuals = self.diffuse(
-            self.centre.condition(centre, y), count, generator, vars(self.options)
-        )
-        return centre + self.centre.new_scale * residuals
-
-    def diffuse(
-        self, y: Tensor, count: int, generator: Generator, solver: Mapping[str, Any]
-    ) -> Tensor:
+    def draw_rest(self, y: Tensor, count: int, generator: Generator, fitting: bool) -> Tensor:
         context = self.counted(self.denoiser.network.embed, y, whole=False)
+        noise = self.sigma_max * self.noise_like_x(count, y, generator)
+        return self.solved(
+            lambda *inputs: self.counted(self.denoiser, *inputs, context), len(y), noise, fitting
+        )
 
-        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-            return self.counted(self.denoiser, x, sigma, context)
-
-        # Noise around zero would pull every draw towards the prior's mean.
-        mean = denoise(y.new_zeros(len(y), *self.x_code.shape), self.sigma_max[None])
-        start = mean + self.sigma_max * normal((count, *self.x_code.shape), generator)
+    def solved(self, denoise: Denoise, cases: int, noise: Tensor, fitting: bool) -> Tensor:
+        solver = self.defaults[self.x_code.layout] if fitting else vars(self.options)
         sigmas = noise_levels(float(self.sigma_max), solver["sigma_min"], solver["steps"])
-        return solve(denoise, start, sigmas)
+        # Noise around zero would pull every draw towards the prior's mean.
+        mean = denoise(torch.zeros_like(noise[:cases]), self.sigma_max[None])
+        return solve(denoise, mean + noise, sigmas)

@@ -8,13 +8,13 @@ from pydantic import Field
 
 from cipbench import Method, hookimpl
 from cipbench.learning.method import LearnedMethod
-from cipbench.learning.options import AS_PUBLISHED, SMOKE, NetworkOptions
+from cipbench.learning.options import AS_PUBLISHED, SMOKE, CentredOptions
 
 if TYPE_CHECKING:
     from cipbench.learning.model import Model
 
 
-class GanOptions(NetworkOptions):
+class GanOptions(CentredOptions):
     latent_size: int | None = Field(None, ge=1, le=4096, description="the size of z")
     critic_steps: int | None = Field(None, ge=1, description="critic steps to a generator step")
     penalty: float | None = Field(None, ge=0, description="the gradient penalty's weight")
@@ -47,7 +47,7 @@ class Cgan(Gan):
     presets = {
         **Gan.presets,
         "paper": AS_PUBLISHED
-        | {"network": "unet", "plain": True, "width": 32, "penalty_share": 1.0},
+        | {"network": "unet", "centre": 0, "plain": True, "width": 32, "penalty_share": 1.0},
     }
 
     def model_class(self) -> type[Model]:

@@ -42,6 +42,8 @@ class FullPenaltyGan(GanModel):
     slots, penalises_y, drift, noise_field = 1, True, 0.0, False
     generator_norm, critic_norm = ConditionalInstanceNorm, LayerNorm
     defaults = gan_defaults(penalty=1.0, critic_steps=2, latent_size=32)
+    # Instance normalisation learned on crops would be wrong for whole fields.
+    defaults["local"] |= {"crop": 4096, "batch": 4, "examples": 90_000}
 
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         return x, self.generate(y, generator)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cipbench.learning.blocks import Blocks, Design, conv3x3
-from cipbench.learning.networks import DenseNet, GridEmbedding, Shape, level_grids, patches
+from cipbench.learning.networks import DenseNet, GridEmbedding, Kind, Shape, level_grids, patches
 
 
 class DenseCritic(DenseNet):
@@ -22,27 +22,24 @@ class DenseCritic(DenseNet):
 class GridCritic(nn.Module):
     """Residual blocks down to a coarse grid, at up to four times the width, then dense layers."""
 
-    def __init__(self, x_shape: Shape, y_shape: Shape, design: Design, plain: bool) -> None:
+    def __init__(self, x_shape: Shape, y_shape: Shape, design: Design, kind: Kind) -> None:
         super().__init__()
-        self.patch, grids = level_grids(x_shape[1:], plain)
+        self.patch, grids = level_grids(x_shape[1:], kind)
         widths = [design.width * 2 ** min(level, 2) for level in range(len(grids))]
-        self.embedding = GridEmbedding(y_shape, grids[0], self.patch, design, plain, depth=0)
+        self.embedding = GridEmbedding(y_shape, grids[0], self.patch, design, kind, depth=0)
         self.stem = conv3x3(x_shape[0] * self.patch**2, widths[0])
         self.levels = nn.Sequential(Blocks(design.depth, widths[0], design, field=True))
         for inputs, width in pairwise(widths):
             self.levels.append(nn.Conv2d(inputs, width, 3, stride=2, padding=1))
             self.levels.append(Blocks(design.depth, width, design, field=True))
-        self.hidden, self.head = (
-            nn.Linear(widths[-1] * math.prod(grids[-1]), 128),
-            nn.Linear(128, 1),
-        )
+        self.hidden = nn.Linear(widths[-1] * math.prod(grids[-1]), 128)
+        self.head = nn.Linear(128, 1)
         self.activation = design.activation
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         h = self.levels(self.stem(patches(x, self.patch)) + self.embedding(y))
-        return self.head(self.activation(self.hidden(h.permute(0, 2, 3, 1).flatten(1))))[
-            :, 0
-        ].float()
+        hidden = self.activation(self.hidden(h.permute(0, 2, 3, 1).flatten(1)))
+        return self.head(hidden)[:, 0].float()
 
 
 def gradient_penalty(

@@ -12,12 +12,12 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from cipbench import Method
 from cipbench.learning.batches import Batches, normal
 from cipbench.learning.blocks import Design, per_channel
+from cipbench.learning.centred import CentredModel
 from cipbench.learning.codes import Code
-from cipbench.learning.model import Model
-from cipbench.learning.networks import network_for
+from cipbench.learning.method import LearnedMethod
+from cipbench.learning.networks import kind_for, network_for
 from cipbench.learning.training import Objective, Recipe, train
 from cipbench_cwgan.critic import DenseCritic, GridCritic, gradient_penalty
 
@@ -31,21 +31,19 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
     """Both GANs get the same networks and budget in each layout."""
     dense = {"batch": 256, "learning_rate": 1e-3, "depth": 3, **own}
+    grid = {"batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1, **own}
     return {
         "vector": {"examples": 3_000_000, "width": 128, **dense},
         "subspace": {"examples": 4_000_000, "width": 256, **dense},
-        "grid": {
-            "examples": 160_000,
-            "batch": 16,
-            "learning_rate": 5e-4,
-            "width": 16,
-            "depth": 1,
-            **own,
-        },
+        "grid": {"examples": 530_000, "centre": 0.9, **grid},
+        "local": {"examples": 630_000, "centre": 0.9, "crop": 48, **grid},
     }
 
 
-class GanModel(Model):
+class GanModel(CentredModel):
+    centre_recipe = Recipe(
+        weight_decay=0.02, batch_factor=2, rate_factor=4
+    )  # as for the score model
     slots: ClassVar[int]
     """How many fields the critic sees at once."""
     penalises_y: ClassVar[bool]
@@ -55,24 +53,25 @@ class GanModel(Model):
     generator_norm: ClassVar[type[nn.Module]]
     critic_norm: ClassVar[type[nn.Module] | None]
 
-    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+    def __init__(self, method: LearnedMethod, x_code: Code, y_code: Code) -> None:
         super().__init__(method, x_code, y_code)
-        options, (size, *grid) = self.options, x_code.shape
+        options, (size, *grid) = self.options, self.window
         activation = ACTIVATIONS[options.activation]
         design = Design(
             options.width, options.depth, options.latent_size, self.generator_norm, activation
         )
+        kind = "plain" if options.plain else kind_for(x_code.layout)
         self.generator = network_for(
             x_code.shape,
-            y_code.shape,
+            self.given,
             design,
             self.noise_field,
-            plain=options.plain,
-            pattern=None if options.plain else x_code.pattern,
+            kind=kind,
+            pattern=None if options.plain or self.centre else x_code.pattern,
         )
         design = replace(design, style_size=0, norm=self.critic_norm if grid else None)
         self.critic = (
-            GridCritic((self.slots * size, *grid), y_code.shape, design, options.plain)
+            GridCritic((self.slots * size, *grid), self.given, design, kind)
             if grid
             else DenseCritic(self.slots * size, y_code.shape[0], design)
         )
@@ -81,12 +80,12 @@ class GanModel(Model):
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         """What the critic should score high and low, for one batch."""
 
-    def noise(self, count: int, generator: Generator) -> tuple[Tensor | None, Tensor]:
-        field = normal((count, *self.x_code.shape), generator) if self.noise_field else None
+    def noise(self, count: int, y: Tensor, generator: Generator) -> tuple[Tensor | None, Tensor]:
+        field = self.noise_like_x(count, y, generator) if self.noise_field else None
         return field, normal((count, self.options.latent_size), generator)
 
     def generate(self, y: Tensor, generator: Generator) -> Tensor:
-        field, z = self.noise(len(y), generator)
+        field, z = self.noise(len(y), y, generator)
         return self.generator(field, self.generator.embed(y), z)
 
     def critic_loss(self, batches: Batches, generator: Generator) -> Tensor:
@@ -108,18 +107,24 @@ class GanModel(Model):
             loss = -self.critic(fake, y).mean()
             return loss + self.critic(real, y).mean() if real.requires_grad else loss
 
-    def learn(self, batches: Batches, rng: np.random.Generator) -> None:
+    def learn_rest(self, batches: Batches, start: float, rng: np.random.Generator) -> None:
+        batches = batches.hold_out()[0] if self.centre else batches
         objectives = [
             Objective(self.critic, partial(self.critic_loss, batches), self.options.critic_steps),
             Objective(self.generator, partial(self.generator_loss, batches)),
         ]
         anneal = self.options.anneal
         recipe = Recipe(
-            (0.5, 0.9), average=0.99 if anneal else 0.0, anneal=anneal, clip=None, muon=False
+            (0.5, 0.9),
+            average=0.99 if anneal else 0.0,
+            anneal=anneal,
+            clip=None,
+            muon=bool(int(__import__("os").environ.get("MUON", 0))),
+            span=(start, 1),
         )
         train(self, objectives, recipe, rng)
 
-    def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:
+    def draw_rest(self, y: Tensor, count: int, generator: Generator, fitting: bool) -> Tensor:
         context = self.counted(self.generator.embed, y, whole=False)
-        field, z = self.noise(count, generator)
+        field, z = self.noise(count, y, generator)
         return self.counted(self.generator, field, context.expand(count, *context.shape[1:]), z)

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from cipbench import Method
 from cipbench.learning.batches import Batches, normal
 from cipbench.learning.blocks import Design
 from cipbench.learning.codes import Code
+from cipbench.learning.method import LearnedMethod
 from cipbench.learning.model import Model
-from cipbench.learning.networks import network_for
+from cipbench.learning.networks import kind_for, network_for
 from cipbench.learning.training import Recipe, train_supervised
 
 
@@ -34,18 +34,20 @@ class DirectModel(Model):
         },
         "grid": {"examples": 700_000, "batch": 32, "learning_rate": 2e-3, "width": 16, "depth": 1},
     }
+    defaults["local"] = defaults["grid"] | {"examples": 1_000_000, "crop": 48}
 
-    def __init__(self, method: Method, x_code: Code, y_code: Code) -> None:
+    def __init__(self, method: LearnedMethod, x_code: Code, y_code: Code) -> None:
         super().__init__(method, x_code, y_code)
         design = Design(self.options.width, self.options.depth)
         # The variance is of pixels, even where the mean is learned in a subspace.
         self.pixels = (
             (math.prod(x_code.mean.shape),) if x_code.layout == "subspace" else x_code.shape
         )
+        kind = kind_for(x_code.layout)
         self.mean = network_for(
-            x_code.shape, y_code.shape, design, takes_x=False, pattern=x_code.pattern
+            x_code.shape, y_code.shape, design, takes_x=False, kind=kind, pattern=x_code.pattern
         )
-        self.log_variance = network_for(self.pixels, y_code.shape, design, takes_x=False)
+        self.log_variance = network_for(self.pixels, y_code.shape, design, takes_x=False, kind=kind)
 
     def learn(self, batches: Batches, rng: np.random.Generator) -> None:
         def mean_loss(x: Tensor, y: Tensor, _: Generator) -> Tensor:

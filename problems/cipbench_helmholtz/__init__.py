@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cipbench import Cases, Pairs, Posterior, Problem, Quantity, hookimpl
+from cipbench.mcmc.shipped import shipped_posterior
 from cipbench_helmholtz.grid import SIZE
 from cipbench_helmholtz.presets import METHOD_PRESETS
 from cipbench_helmholtz.prior import NOISE, SOFTEST, NerveHead
-from cipbench_helmholtz.shipped import shipped_posterior
 
 if TYPE_CHECKING:
     import torch
+
+REFERENCES = Path(__file__).parent / "references"
 
 
 class Helmholtz(Problem):
@@ -42,7 +45,7 @@ class Helmholtz(Problem):
         return Solve.apply(x)
 
     def reference(self, y: np.ndarray) -> Posterior | None:
-        return shipped_posterior(self, y)
+        return shipped_posterior(self, REFERENCES, y)
 
     def offers(self) -> frozenset[str]:
         """Without Devito, stored pairs can still be trained on and scored."""

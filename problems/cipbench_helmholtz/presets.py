@@ -39,6 +39,7 @@ METHOD_PRESETS: dict[str, Presets] = {
     },
     "csgm": {"smoke": BRIEF},
     "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS},
+    "dps": {"smoke": BRIEF, "cpu": {"problem.draws": 32}},
     "direct": {"smoke": BRIEF},
     "mcmc": {
         "smoke": {"population": 64, "chains": 4, "jumps": 3, "max_sweeps": 16},

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import cipbench
-from cipbench_csgm.diffusion import matching_loss, noise_levels, solve
+from cipbench.learning.diffusion import matching_loss, noise_levels, solve
 from helpers import smoke
 
 

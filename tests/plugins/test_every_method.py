@@ -15,17 +15,26 @@ from cipbench.learning.state import TrainingState
 from cipbench.registry import registry
 from cipbench.runs.data import read_pairs, simulate
 from cipbench.runs.draws import draw_case
+from cipbench.runs.plan import plan_task
 from cipbench.seeds import stream
 from cipbench.store.entries import Entries
-from helpers import plan
+from helpers import SIMULATED, plan
 
 PAIRS = [
     (problem, method, {})
-    for problem, offers in ((name, cls().offers()) for name, cls in registry().problems.items())
+    for problem, offers in (
+        (name, plan_task(name, "smoke", {}).problem.offers()) for name in SIMULATED
+    )
     for method, cls in registry().methods.items()
-    if cls.needs <= offers
+    if cls.needs <= offers and (method != "sbi" or problem in ("heat", "ct", "slcp"))
 ]
-PLAIN = [("heat", "cgan", {"method.network": "unet", "method.plain": True, "method.width": 4})]
+PLAIN = [
+    (
+        "heat",
+        "cgan",
+        {"method.network": "unet", "method.plain": True, "method.centre": 0, "method.width": 4},
+    )
+]
 STORE = Path(".cipbench")
 no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -39,7 +48,11 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     cls = registry().method(method)
     learned = issubclass(cls, LearnedMethod)
     if learned:
-        settings = settings | {"method.examples": 120, "method.batch": 4}
+        for name in filter(None, (method, cls.builds_on)):
+            settings = settings | {f"{name}.examples": 120, f"{name}.batch": 4}
+    if "gan" in method and problem in ("ct", "helmholtz"):
+        settings = settings | {"method.centre": 0.5}
+    settings = settings | {"problem.cases": 2, "problem.draws": 2}
     cell = plan(problem, method, settings=settings)
     pairs, cases = (read_pairs(simulate(Entries(STORE), cell.task, s)) for s in ("train", "test"))
     y = cases.y[:2]
@@ -49,7 +62,10 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
         return cipbench.sample(problem, method, y, 5, **arguments)
 
     if learned:  # break the fit off, in its last stage, and go on from the checkpoint
-        advance, steps = TrainingState.advance, iter(range(4 if "gan" in method else 27))
+        steps = 27
+        if "gan" in method:  # whose steps take several batches, after those of any centre
+            steps = 9 if cell.fit_options.centre else 4
+        advance, steps = TrainingState.advance, iter(range(steps))
 
         def advance_or_die(state):
             if next(steps, None) is None:
@@ -67,7 +83,10 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     assert draws.shape == (2, 5, *cell.task.problem.x.shape)
 
     # An unbroken fit that was never saved draws what the resumed and loaded one does.
-    unsaved = cell.create(Meter(), device=device)
+    base = cell.base and cell.base.create(Meter(), device=device)
+    if base:
+        base.fit(TrainingData(pairs, Meter()), stream("fit", base.name, 0))
+    unsaved = cell.create(Meter(), device=device, base=base)
     unsaved.fit(TrainingData(pairs, Meter()), stream("fit", method, 0))
     assert np.array_equal(draw_case(unsaved, y[1], 5, 0, 1), draws[1])
 

@@ -4,23 +4,31 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cipbench
 from cipbench import Cases
 from cipbench.registry import registry
-from helpers import simulate, smoke
+from cipbench.runs.plan import plan_task
+from helpers import SIMULATED, simulate, smoke
 
-every_problem = pytest.mark.parametrize("name", sorted(registry().problems))
+every_problem = pytest.mark.parametrize("name", SIMULATED)
 
 
 @every_problem
 @given(indices=st.lists(st.integers(0, 11), min_size=1, max_size=5))
 def test_a_case_is_the_same_in_any_batch(name, indices):
-    problem = registry().problem(name)()
+    problem = plan_task(name, "smoke", {}).problem
     whole, part = simulate(problem, 12), problem.simulate(Cases("validation", indices))
     assert np.array_equal(part.x, whole.x[indices])
     assert np.array_equal(np.float32(part.y), np.float32(whole.y[indices]))
 
 
 @every_problem
+def test_conformance(name):
+    report = cipbench.check(problem=name)
+    assert report.passed, str(report)
+
+
+@pytest.mark.parametrize("name", sorted(set(SIMULATED) - {"ct"}))  # its texture is integrated out
 def test_the_latent_density_is_the_likelihood_of_its_field(name):
     problem = registry().problem(name)()
     pairs = simulate(problem, 40)

@@ -51,11 +51,17 @@ def test_y_keeps_the_axes_with_signal_and_its_noise_is_white_there():
     )
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 3), st.booleans(), st.booleans())
-def test_a_unet_fits_any_grid_and_keeps_examples_apart(rows, columns, channels, y_on_grid, plain):
+@given(
+    st.integers(1, 40),
+    st.integers(1, 40),
+    st.integers(1, 3),
+    st.booleans(),
+    st.sampled_from(["grid", "local", "plain"]),
+)
+def test_a_unet_fits_any_grid_and_keeps_examples_apart(rows, columns, channels, y_on_grid, kind):
     x_shape, y_shape = (channels, rows, columns), (2, rows, columns) if y_on_grid else (7,)
     torch.manual_seed(0)
-    network = network_for(x_shape, y_shape, Design(4, 1), True, y_depth=1, plain=plain)
+    network = network_for(x_shape, y_shape, Design(4, 1), True, y_depth=1, kind=kind)
     x, y = torch.randn(3, *x_shape), torch.randn(3, *y_shape)
     together = network(x, network.embed(y))
     assert together.shape == x.shape

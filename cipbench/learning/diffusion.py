@@ -5,6 +5,7 @@ A denoiser D(x + sigma e, sigma) estimates x, which gives the score (D - x) / si
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Generator, Tensor, nn
@@ -14,6 +15,7 @@ from cipbench.learning.blocks import per_channel, zeroed
 from cipbench.learning.networks import Network
 
 STYLE_SIZE = 32
+SIGMA_SPREAD = 1.2  # of ln sigma in training
 Denoise = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -48,9 +50,19 @@ class Denoiser(nn.Module):
         c_in, c_out = (sigma**2 + 1).rsqrt(), self.weight(sigma).rsqrt()
         return torch.addcmul((1 - c_out**2) * x, c_out, self.network(c_in * x, context, style))
 
+    def loss(self, x: Tensor, y: Tensor, sigma_typical: float, generator: Generator) -> Tensor:
+        sigma = sigma_typical * (SIGMA_SPREAD * normal((len(x),), generator)).exp()
+        denoise = partial(self, context=self.network.embed(y))
+        return matching_loss(denoise, x, sigma, self.weight(sigma), generator)
+
     def weight(self, sigma: Tensor) -> Tensor:
         """1 / c_out^2, which gives F's error the same weight at every level."""
         return 1 + (self.sigma_data / sigma) ** 2
+
+
+def drowning_level(x: Tensor) -> Tensor:
+    """Where sampling starts: noise that drowns the widest direction of a batch of codes."""
+    return 6 * (torch.linalg.matrix_norm(x.flatten(1), 2) / len(x) ** 0.5).clamp_min(2)
 
 
 def noise_levels(largest: float, smallest: float, count: int) -> list[float]:

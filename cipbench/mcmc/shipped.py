@@ -1,26 +1,24 @@
 """Reference posteriors, which take minutes to make and so ship as thinned latent draws."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from cipbench import Posterior, Problem
 from cipbench.errors import RunError
+from cipbench.interfaces.problem import Posterior, Problem
 
-FOLDER = Path(__file__).parent / "references"
-PROBE = np.s_[:, ::16, ::16]  # the measured values by which a case is recognised
+PROBES = 32  # measured values by which a case is recognised
+TOLERANCE = 0.1  # in log density, for the rounding of other processors
 
 
 class ShippedPosterior(Posterior):
     """Most chains are the yardstick. The rest serve `sample`, so that the reference row is
     scored against draws that are independent of its own, like any other row."""
 
-    def __init__(self, problem: Problem, y: np.ndarray, chains: np.ndarray) -> None:
-        spare = len(chains) // 4
-        self._spare, self._yardstick = (
-            np.concatenate(chains[:spare]),
-            np.concatenate(chains[spare:]),
-        )
+    def __init__(self, problem: Problem, y: np.ndarray, stored: Mapping[str, np.ndarray]) -> None:
+        self._spare, self._yardstick = split_chains(stored["chains"])
+        self._moments = stored["mean"], stored["std"]
         self._latents, self._y = problem.latents, y
 
     def sample(self, draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -30,27 +28,37 @@ class ShippedPosterior(Posterior):
         return self._fields(self._yardstick, draws, rng)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        fields = self.yardstick(len(self._yardstick), np.random.default_rng(0))
-        return fields.mean(0), fields.std(0, ddof=1)
+        return self._moments
 
     def _fields(self, z: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         assert self._latents is not None
         return self._latents.to_x(rng.choice(z, draws, replace=draws > len(z)), self._y, rng)
 
 
-def shipped_posterior(problem: Problem, y: np.ndarray) -> Posterior | None:
-    for path in sorted(FOLDER.glob("*.npz")):
+def shipped_posterior(problem: Problem, folder: Path, y: np.ndarray) -> Posterior | None:
+    for path in sorted(folder.glob("*.npz")):
         with np.load(path) as stored:
-            if not np.allclose(stored["probe"], y[PROBE], rtol=0, atol=1e-5):
+            if not np.allclose(stored["probe"], probe(y), rtol=0, atol=1e-5):
                 continue
             stale = stored["version"] != problem.version
             if "latents" in problem.offers():
                 now = log_densities(problem, stored["chains"], y)
-                stale |= not np.allclose(now, stored["log_densities"], rtol=0, atol=0.01)
+                stale |= not np.allclose(now, stored["log_densities"], rtol=0, atol=TOLERANCE)
             if stale:
-                raise RunError(f"{path} is stale. Remake it: python -m cipbench_helmholtz.certify")
-            return ShippedPosterior(problem, y, stored["chains"])
+                package = type(problem).__module__
+                raise RunError(f"{path} is stale. Remake it: python -m {package}.certify")
+            return ShippedPosterior(problem, y, stored)
     return None
+
+
+def split_chains(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The draws for the reference row, and those for the yardstick and the moments."""
+    spare = len(chains) // 4
+    return np.concatenate(chains[:spare]), np.concatenate(chains[spare:])
+
+
+def probe(y: np.ndarray) -> np.ndarray:
+    return y.ravel()[np.linspace(0, y.size - 1, PROBES).astype(int)]
 
 
 def log_densities(problem: Problem, chains: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,0 +1,203 @@
+"""Checks of a problem: that its parts describe one and the same simulator."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from cipbench.checks.report import Report, require
+from cipbench.interfaces.problem import Cases, Pairs, Problem
+from cipbench.runs.data import simulate_arrays
+from cipbench.seeds import stream
+
+FEW, PILOT, MANY = 6, 16, 400  # cases
+UNLIKELY = 4.5  # standard deviations
+OWN_GENERATOR = "Draw each case, and its noise, from its own generator in `cases.rngs`."
+Density = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class ProblemChecks:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.offers = problem, problem.offers()
+
+    def run(self) -> Report:
+        report = Report(self.problem.name)
+        if report.attempt(self.pairs_are_finite_and_of_the_declared_shapes):
+            report.attempt(self.x_is_within_its_bounds)
+            report.attempt(self.a_case_is_the_same_in_any_batch)
+            report.attempt(self.cases_and_splits_differ)
+            report.attempt(self.each_case_has_its_own_noise)
+            optional = {
+                "forward": self.forward_gives_the_clean_y_and_its_gradient,
+                "noise": self.fresh_noise_is_like_the_simulated_noise,
+                "features": self.features_lie_on_the_grid_of_x,
+                "log_likelihood": self.the_likelihood_agrees_with_the_simulator,
+                "latents": self.the_latent_density_agrees_with_the_simulator,
+            }
+            for offer, check in optional.items():
+                if offer in self.offers:
+                    report.attempt(check)
+        return report
+
+    def pairs_are_finite_and_of_the_declared_shapes(self) -> None:
+        simulate_arrays(self.problem, "train", FEW)
+        self.pairs = self.problem.simulate(Cases("train", range(FEW)))
+
+    def x_is_within_its_bounds(self) -> None:
+        (low, high), mask = self.problem.x.bounds, self.problem.x.mask
+        x = self.pairs.x if mask is None else self.pairs.x[..., mask]
+        require(
+            low <= x.min() and x.max() <= high,
+            f"x runs from {x.min():g} to {x.max():g}, but draws are clipped to {low:g} to "
+            f"{high:g}. Widen the bounds.",
+        )
+
+    def a_case_is_the_same_in_any_batch(self) -> None:
+        part = self.problem.simulate(Cases("train", [4, 1]))
+        require(
+            _close(part.x, self.pairs.x[[4, 1]]) and _close(part.y, self.pairs.y[[4, 1]]),
+            "A case changes with its batch, as when a batch shares one generator or one noise "
+            f"draw, or a global generator is used. {OWN_GENERATOR}",
+        )
+
+    def cases_and_splits_differ(self) -> None:
+        test = self.problem.simulate(Cases("test", range(FEW)))
+        require(
+            (self.pairs.x != self.pairs.x[0]).any() and (test.y != self.pairs.y).any(),
+            f"The seed is ignored: cases or splits repeat each other. {OWN_GENERATOR}",
+        )
+
+    def each_case_has_its_own_noise(self) -> None:
+        noise = self.pairs.y - self._clean(self.pairs)
+        require(
+            not (noise.any() and _close(noise[1:], noise[:-1])),
+            f"All cases share one noise draw. {OWN_GENERATOR}",
+        )
+
+    def forward_gives_the_clean_y_and_its_gradient(self) -> None:
+        x = torch.tensor(self.pairs.x, dtype=torch.float64, requires_grad=True)
+        clean = self.problem.forward(x)
+        require(
+            _close(clean.detach().numpy(), self._clean(self.pairs)),
+            "`forward(x)` is not the simulated `y_clean`. Build the pairs with `self.measure`.",
+        )
+        require(
+            clean.requires_grad, "`forward` has no gradient. Write it in torch, or leave it out."
+        )
+        weights = torch.from_numpy(stream("check").standard_normal(clean.shape))
+        step = 1e-5 * torch.from_numpy(stream("step").standard_normal(x.shape)) * x.detach().abs()
+        slope = float((torch.autograd.grad((weights * clean).sum(), x)[0] * step).sum())
+        with torch.no_grad():
+            change = weights * (self.problem.forward(x + step) - self.problem.forward(x - step)) / 2
+        require(
+            abs(float(change.sum()) - slope) <= 0.05 * float(change.norm()),
+            "The gradient of `forward` differs from finite differences. Look for `detach`, NumPy "
+            "or a wrong adjoint.",
+        )
+
+    def fresh_noise_is_like_the_simulated_noise(self) -> None:
+        assert self.problem.noise is not None
+        pairs = self.problem.simulate(Cases("train", range(MANY)))
+        if pairs.y_clean is None:
+            return
+        clean, generator = torch.tensor(pairs.y_clean), torch.Generator().manual_seed(0)
+        fresh = (self.problem.noise.resample(clean, generator) - clean).numpy()
+        require(
+            not _close(fresh[1:], fresh[:-1]),
+            "`noise.resample` gives a whole batch one noise draw. Draw the shape of `clean`.",
+        )
+        ratio = np.abs(fresh).mean() / np.abs(pairs.y - pairs.y_clean).mean()
+        require(
+            abs(np.log(ratio)) < 0.05 + 1.5 * UNLIKELY / fresh.size**0.5,
+            f"`noise` is {ratio:.2f} times as large as y - y_clean. Give both the same level.",
+        )
+
+    def features_lie_on_the_grid_of_x(self) -> None:
+        features = self.problem.features(torch.tensor(self.pairs.y, dtype=torch.float32))
+        require(
+            features.ndim == 4 and features.shape[2:] == self.problem.x.shape[-2:],
+            f"`features` gave {tuple(features.shape)}; return (batch, channels, rows, columns).",
+        )
+
+    def the_likelihood_agrees_with_the_simulator(self) -> None:
+        def density(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            fields = torch.tensor(x.clip(*self.problem.x.bounds), dtype=torch.float64)
+            with torch.no_grad():
+                return self.problem.log_likelihood(fields, torch.tensor(y).double()).numpy()
+
+        pairs = self.problem.simulate(Cases("train", range(PILOT + MANY)))
+        # A likelihood has no prior to speak of, so rivals stay inside the bounds.
+        _require_agreement(
+            "log_likelihood", density, pairs.x, pairs.y, np.roll(pairs.x, 1, 0) - pairs.x
+        )
+
+    def the_latent_density_agrees_with_the_simulator(self) -> None:
+        latents = self.problem.latents
+        assert latents is not None
+
+        def density(z: np.ndarray, y: np.ndarray) -> np.ndarray:
+            values = latents.log_prior(z)
+            values[values > -np.inf] += latents.log_likelihood(z[values > -np.inf], y)
+            return values
+
+        pairs = self.problem.simulate(Cases("train", range(PILOT + MANY)))
+        require(pairs.latents is not None, "The pairs lack their latents. Pass them to `measure`.")
+        z = np.asarray(pairs.latents)
+        require(
+            (latents.log_prior(z) > -np.inf).all(),
+            "`latents.log_prior` rules out simulated cases. Widen `low` and `high`.",
+        )
+        steps = z.std(0) * stream("check").standard_normal(z.shape)
+        _require_agreement("latents.log_likelihood", density, z, pairs.y, steps)
+
+    def _clean(self, pairs: Pairs) -> np.ndarray:
+        if pairs.y_clean is not None:
+            return pairs.y_clean
+        if "forward" in self.offers:
+            return self.problem.forward(torch.tensor(pairs.x).double()).detach().numpy()
+        return pairs.y
+
+
+def _require_agreement(
+    name: str, density: Density, truths: np.ndarray, ys: np.ndarray, steps: np.ndarray
+) -> None:
+    """Set each truth against a rival a step away. If the density is the simulator's, the one
+    that it favours by g nats is the truth with probability 1 / (1 + exp(-g))."""
+
+    def gaps(cases: range, lengths: np.ndarray) -> np.ndarray:
+        """(length, case)."""
+        reach = np.append(0, lengths)
+        values = np.array(
+            [density(truths[i] + np.multiply.outer(reach, steps[i]), ys[i]) for i in cases]
+        )
+        with np.errstate(invalid="ignore"):
+            return values[:, 0] - values[:, 1:].T
+
+    lengths = 0.5 ** np.arange(24)
+    mistakable = np.median(np.abs(gaps(range(PILOT), lengths)), axis=1) < 2.5
+    # Long steps show a density that is too sharp, and short ones one that is too flat.
+    found = gaps(range(PILOT, len(truths)), lengths[mistakable.argmax()] * np.array([1, 0.5]))
+    require(
+        (found > -np.inf).all(),
+        f"`{name}` is NaN, or rules out a simulated pair. It must describe what `simulate` does.",
+    )
+    deviation = max(map(_surprise, found), key=abs)
+    fault = "flat" if deviation > 0 else "sharp, or off centre"
+    require(
+        abs(deviation) < UNLIKELY,
+        f"`{name}` is at odds with the simulator: it is too {fault} (by {abs(deviation):.0f} sd). "
+        "Compare its noise level, its factor of 1/2 and its forward map with those in `simulate`.",
+    )
+
+
+def _surprise(gaps: np.ndarray) -> float:
+    """How much more often the truth was favoured than the gaps promised, in sd."""
+    gaps = gaps[gaps < np.inf]
+    size = np.abs(gaps).clip(0, 8)
+    chance = 1 / (1 + np.exp(-size))
+    excess = (size * ((gaps > 0) - chance)).sum()
+    return float(excess / np.sqrt((size**2 * chance * (1 - chance)).sum() + 1))
+
+
+def _close(a: np.ndarray, b: np.ndarray) -> bool:
+    return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=1e-5 * np.abs(b).max())

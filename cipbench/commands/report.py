@@ -1,0 +1,19 @@
+from pathlib import Path
+
+from cipbench.arrays import require_writable
+from cipbench.commands.defaults import STORE
+from cipbench.reports.ranking import boards
+from cipbench.store.files import atomic
+from cipbench.store.records import require_records
+
+
+def report(output: str | Path, *, store: str | Path = STORE, problem: str | None = None) -> Path:
+    """Write the store's leaderboards, plots and maps as one HTML page that needs no network."""
+    require_writable(Path(output), store)
+    found = boards(require_records(Path(store), problem))
+
+    from cipbench.reports.page import page
+
+    with atomic(Path(output)) as file:
+        file.write(page(found, Path(store)).encode())
+    return Path(output)

@@ -1,0 +1,159 @@
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cipbench.commands.defaults import STORE
+from cipbench.errors import InputError, require_choice
+from cipbench.progress import say
+from cipbench.registry import register, registry
+from cipbench.runs.plan import Cell, Settings, require_scopes
+from cipbench.store.entries import Entries, Lookup
+from cipbench.store.records import Record, write_record
+from cipbench.suites.child import Setting, run_in_child
+from cipbench.suites.file import Suite, read_suite
+from cipbench.suites.jobs import Job, plan_jobs
+
+if TYPE_CHECKING:
+    from cipbench.machine import Machine
+
+
+@dataclass(frozen=True)
+class _Plan:
+    suite: Suite
+    tables: list[list[tuple[Job, Cell]]]
+    machine: "Machine"
+    """As each cell will find it, where that is known."""
+
+
+def plan_suite(
+    path: str | Path,
+    *,
+    workers: int | None = None,
+    preset: str | None = None,
+    seeds: Sequence[int] | None = None,
+    split: str | None = None,
+    settings: Settings | None = None,
+    device: str = "auto",
+    store: str | Path = STORE,
+) -> list[dict[str, Any]]:
+    """A suite's cells, each with the phases that the store holds. Nothing runs or is written."""
+    plan = _plan(Path(path), workers, preset, seeds, split, settings or {}, device)
+
+    from cipbench.runs.runner import stored_phases
+
+    lookup = Lookup(Path(store))
+    return [
+        {key: getattr(job, key) for key in ("problem", "method", "label", "seed", "settings")}
+        | {"stored": list(stored_phases(lookup, cell, job.split, plan.machine))}
+        for table in plan.tables
+        for job, cell in table
+        if not job.anchor
+    ]
+
+
+def run_suite(
+    path: str | Path,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    preset: str | None = None,
+    seeds: Sequence[int] | None = None,
+    split: str | None = None,
+    settings: Settings | None = None,
+    device: str = "auto",
+    store: str | Path = STORE,
+    fresh: bool = False,
+) -> list[Record]:
+    """Run every cell of a suite file, and return their records in its order, failed ones included.
+
+    `workers` starts a local Dask cluster and `scheduler` joins one. `preset`, `seeds`, `split`
+    and `settings` take the place of the file's.
+    """
+    if workers is not None and scheduler is not None:
+        raise InputError("Give --workers or --scheduler, not both.")
+    plan = _plan(Path(path), workers, preset, seeds, split, settings or {}, device)
+    suite, entries = plan.suite, Entries(Path(store), fresh)
+
+    from cipbench.runs.record import make_record
+
+    cells = {id(job): cell for table in plan.tables for job, cell in table}
+    plugins = [str(file) for file in dict.fromkeys(registry().files.values())]
+    limits = (plan.machine.threads, suite.timeout, suite.memory)
+    setting = Setting(str(Path.cwd()), str(store), plugins, device, *limits, entries.token)
+    records: dict[int, Record] = {}
+    for job, outcome in _outcomes(plan, entries, setting, workers, scheduler):
+        record = outcome.get("record")
+        if record is None:
+            record = make_record(cells[id(job)], job.split, plan.machine, {}, outcome["error"])
+            record["status"] = outcome["status"]
+        write_record(entries.root, record)  # a worker elsewhere may not share this folder
+        records[id(job)] = record
+        count, verdict = f"[{len(records)}/{len(cells)}]", record["error"] or "ok"
+        say(f"{count} {job.label} on {job.problem}, seed {job.seed}: {verdict}")
+    return [records[id(job)] for table in plan.tables for job, _ in table if not job.anchor]
+
+
+def _plan(
+    path: Path,
+    workers: int | None,
+    preset: str | None,
+    seeds: Sequence[int] | None,
+    split: str | None,
+    settings: Settings,
+    device: str,
+) -> _Plan:
+    if workers is not None and not 1 <= workers <= 1024:
+        raise InputError(f"The number of workers must be from 1 to 1024, not {workers}.")
+    suite = read_suite(path)
+    if split is not None:
+        require_choice("split", split, ("test", "validation"))
+    given: dict[str, Any] = {"preset": preset, "seeds": seeds and list(seeds), "split": split}
+    if seeds:
+        given["methods"] = [entry.model_copy(update={"seeds": []}) for entry in suite.methods]
+    suite = suite.model_copy(update={key: value for key, value in given.items() if value})
+    require_scopes(settings, ["problem", *(entry.name for entry in suite.methods)])
+    try:
+        register(*(Path(os.path.normpath(path.parent / file)) for file in suite.plugins))
+        tables = list(plan_jobs(suite, settings).values())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+    from cipbench.machine import Machine
+
+    on_slurm = suite.slurm and not workers
+    machine = Machine.detect("cpu" if on_slurm else device)
+    cores = suite.slurm.cores if suite.slurm and on_slurm else machine.threads // (workers or 1)
+    return _Plan(suite, tables, replace(machine, threads=suite.threads or max(cores, 1)))
+
+
+def _outcomes(
+    plan: _Plan, entries: Entries, setting: Setting, workers: int | None, scheduler: str | None
+) -> Iterator[tuple[Job, dict[str, Any]]]:
+    import torch
+
+    from cipbench.runs.runner import run_cell
+
+    suite = plan.suite
+    if workers or scheduler or suite.slurm:
+        from cipbench.suites import cluster
+
+        gpus = []
+        if workers and plan.machine.device == "cuda":
+            gpus = cluster.visible_gpus(torch.cuda.device_count())
+            if workers > len(gpus):
+                raise InputError(f"{workers} workers need a GPU each, but there are {len(gpus)}.")
+        with cluster.connect(workers, scheduler, suite.slurm) as client:
+            if scheduler and not suite.threads:
+                setting = replace(setting, threads=cluster.share_of_cores(client))
+            jobs = [[job for job, _ in table] for table in plan.tables]
+            yield from cluster.outcomes(client, jobs, setting, gpus)
+        return
+    # Only a process can be stopped at a limit, or be given other threads in every library.
+    apart = suite.timeout or suite.memory or setting.threads != torch.get_num_threads()
+    for job, cell in (row for table in plan.tables for row in table):
+        if apart:
+            yield job, run_in_child(job, setting)
+        else:
+            yield job, {"record": run_cell(entries, cell, job.split, plan.machine, raised=())[0]}

@@ -1,0 +1,1 @@
+"""A fit at work on the user's own measurements, and as a folder that travels."""

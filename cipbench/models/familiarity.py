@@ -1,0 +1,63 @@
+"""Whether a measurement looks like those that a model was trained on.
+
+A measurement is split into its part along the training set's leading axes and the rest. The size
+of each must lie in the range that held-out training measurements span.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from cipbench.seeds import stream
+
+MOST_PAIRS, MOST_VALUES, MOST_AXES = 4096, 2**25, 64
+TAIL = 0.001  # of ordinary measurements beyond each limit
+FAULTS = ("its overall pattern is unusual", "its fine detail or noise is unusual")
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    mean: np.ndarray
+    scale: np.ndarray
+    axes: np.ndarray  # (axis, value)
+    spreads: np.ndarray
+    limits: np.ndarray  # of the log sizes: (low and high, pattern and rest)
+
+    @classmethod
+    def fit(cls, y: np.ndarray) -> Self:
+        count = min(len(y), MOST_PAIRS, max(MOST_VALUES // y[0].size, 64))
+        rows = y[np.linspace(0, len(y) - 1, count).astype(int)].reshape(count, -1)
+        fitted, held_out = np.array_split(rows, 2)
+        mean, sd = fitted.mean(0, float), fitted.std(0, float)
+        # A value that seldom or never varies would otherwise drown all the others.
+        typical = np.sqrt(np.mean(sd**2)) if y.ndim > 2 else np.abs(mean) * 1e-5
+        scale = np.maximum(sd, np.maximum(typical, 1e-38))
+        standard = np.float32((fitted - mean) / scale)
+        rank = max(min(MOST_AXES, len(fitted) // 8, (len(mean) + 1) // 2), 1)
+        probe = stream("familiarity").standard_normal((rank + 8, len(fitted)), np.float32)
+        basis = np.linalg.qr((probe @ standard @ standard.T @ standard).T).Q
+        _, singular, turn = np.linalg.svd(standard @ basis, full_matrices=False)
+        spreads = np.maximum(singular[:rank] / len(fitted) ** 0.5, 1e-3)
+        parts = mean, scale, turn[:rank] @ basis.T, spreads
+        sizes = cls(*parts, np.empty(0))._log_sizes(held_out)
+        # Few pairs have no far quantiles, and then the tails of a Gaussian stand in.
+        reach = -ndtri(TAIL) * sizes.std(0) * (1 + 8 / len(sizes))
+        low, high = np.quantile(sizes, [TAIL, 1 - TAIL], axis=0)
+        low, high = np.minimum(low, sizes.mean(0) - reach), np.maximum(high, sizes.mean(0) + reach)
+        return cls(*parts, np.array([[-np.inf, low[1]], high]))
+
+    def faults(self, y: np.ndarray) -> list[str]:
+        """Why one measurement is unlike the training data. Empty if it is like them."""
+        [sizes] = self._log_sizes(y.reshape(1, -1))
+        outside = (sizes < self.limits[0]) | (sizes > self.limits[1])
+        return [fault for fault, found in zip(FAULTS, outside, strict=True) if found]
+
+    def _log_sizes(self, rows: np.ndarray) -> np.ndarray:
+        standard = (rows - self.mean) / self.scale
+        along = standard @ self.axes.T
+        parts = along / self.spreads, standard - along @ self.axes
+        # The floor keeps a size near zero, which is ordinary in few dimensions, from looking odd.
+        floors = [1.0, 1.0 if len(self.mean) < 16 else 1e-6]
+        return np.log(np.stack([np.vecdot(part, part) for part in parts], 1) + floors)

@@ -1,0 +1,1 @@
+"""Whether new records are worse than old ones."""

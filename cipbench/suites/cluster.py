@@ -1,0 +1,106 @@
+"""Spreads cells over a Dask cluster. Each still runs in a child process of its worker."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from cipbench.errors import InputError, describe, needs_extra
+from cipbench.suites.child import Setting, run_in_child
+from cipbench.suites.file import Slurm
+from cipbench.suites.jobs import Job
+
+with needs_extra("cluster", "A cluster"):
+    from dask.system import cpu_count
+    from distributed import Client, LocalCluster, as_completed, get_worker
+
+LOOPBACK = "127.0.0.1"
+PATIENCE = 60  # seconds, for a scheduler to answer and to have a worker
+QUIET = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+
+
+@contextmanager
+def connect(workers: int | None, scheduler: str | None, slurm: Slurm | None) -> Iterator[Client]:
+    with ExitStack() as stack:
+        target: Any = scheduler
+        if workers:
+            target = stack.enter_context(
+                LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    host=LOOPBACK,
+                    memory_limit=0,
+                    dashboard_address=QUIET["dashboard_address"],
+                    worker_dashboard_address=QUIET["dashboard_address"],
+                    scheduler_kwargs={"dashboard": False},
+                    silence_logs=50,
+                )
+            )
+        elif slurm and not scheduler:
+            target = stack.enter_context(slurm_cluster(slurm))
+            target.adapt(maximum_jobs=slurm.jobs)  # which also replaces a job whose time is up
+        try:
+            client = stack.enter_context(Client(target, timeout=PATIENCE / 6))
+            if scheduler:
+                client.wait_for_workers(1, timeout=PATIENCE)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot use the Dask scheduler {target}: {error}") from error
+        yield client
+
+
+def slurm_cluster(slurm: Slurm) -> Any:
+    with needs_extra("cluster", "Slurm"):
+        from dask_jobqueue import SLURMCluster
+
+    return SLURMCluster(
+        cores=1,  # one cell at a time, on all the cores of its job
+        processes=1,
+        job_cpu=slurm.cores,
+        memory=slurm.memory,
+        walltime=slurm.walltime,
+        queue=slurm.queue,
+        account=slurm.account,
+        interface=slurm.interface,
+        job_extra_directives=["--gpus=1"] * slurm.gpu + slurm.directives,
+        job_script_prologue=slurm.prologue,
+        scheduler_options=dict(QUIET),
+    )
+
+
+def share_of_cores(client: Client) -> int:
+    """For each cell, on the host where the workers are most crowded."""
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    slots: Counter[str] = Counter()
+    for worker in workers.values():
+        slots[worker["host"]] += worker["nthreads"]
+    cores = client.run(cpu_count, workers=list(workers))
+    return max(min(cores[name] // slots[worker["host"]] for name, worker in workers.items()), 1)
+
+
+def visible_gpus(count: int) -> list[str]:
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(number) for number in range(count)]
+
+
+def outcomes(
+    client: Client, tables: Sequence[Sequence[Job]], setting: Setting, gpus: list[str]
+) -> Iterator[tuple[Job, dict[str, Any]]]:
+    """As they finish. Dask hands a dead worker's cell to another, where it resumes."""
+    jobs = {}
+    for first, *rest in tables:
+        # The first makes the table's data, so that the rest do not spend their limit waiting.
+        leader = client.submit(_work, first, setting, gpus, pure=False)
+        jobs[leader] = first
+        after = [leader] * first.anchor
+        jobs |= {client.submit(_work, job, setting, gpus, *after, pure=False): job for job in rest}
+    for future in as_completed(jobs):
+        try:
+            yield jobs[future], future.result()
+        except Exception as error:
+            yield jobs[future], {"status": "failed", "error": describe(error)}
+
+
+def _work(job: Job, setting: Setting, gpus: list[str], *_: object) -> dict[str, Any]:
+    """A local cluster names its workers by number, and a restarted one keeps its name."""
+    return run_in_child(job, setting, gpus[int(str(get_worker().name))] if gpus else None)

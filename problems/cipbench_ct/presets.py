@@ -1,0 +1,22 @@
+"""What suits each method on CT."""
+
+from cipbench.interfaces.plugin import Presets
+
+BRIEF = {"examples": 640, "batch": 16, "width": 8}
+FEW_STEPS = {"critic_steps": 2}  # or the generator gets too few updates
+METHOD_PRESETS: dict[str, Presets] = {
+    "csgm-ncsn": {
+        "cpu": {"width": 8, "examples": 8_000, "batch": 8, "problem.cases": 2, "problem.draws": 4}
+    },
+    **{name: {"smoke": BRIEF} for name in ("csgm", "cgan", "direct")},
+    "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS},
+    "dps": {"smoke": BRIEF, "cpu": {"examples": 100_000, "problem.draws": 16}},
+    "sbi": {"cpu": {"examples": 60_000, "problem.draws": 32}},
+    "mcmc": {
+        "smoke": {"population": 128, "chains": 4, "jumps": 3, "max_sweeps": 16},
+        **{
+            preset: {"population": 2048, "chains": 16, "max_sweeps": 256}
+            for preset in ("cpu", "gpu")
+        },
+    },
+}

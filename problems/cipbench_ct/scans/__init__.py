@@ -1,0 +1,1 @@
+"""Users' own scans as the prior."""

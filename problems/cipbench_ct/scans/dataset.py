@@ -1,0 +1,113 @@
+"""Scans on the problem's grid, split by patient."""
+
+import hashlib
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from cipbench.errors import InputError, needs_extra
+from cipbench.progress import progress, say
+from cipbench.splits import FEWEST_TRAINING, SPLITS, in_order, split_groups
+from cipbench_ct.anatomy import FIELD_OF_VIEW
+from cipbench_ct.options import CtOptions
+
+with needs_extra("scans", "Reading scans"):
+    from cipbench_ct.scans.folder import LeftOut, files_under, slices_in
+
+MOST_VALUES = 2**30  # pixels kept, at two bytes each
+
+
+@dataclass(frozen=True)
+class Scans:
+    splits: dict[str, np.ndarray]
+    field_of_view: float
+    name: str
+
+
+def load_scans(options: CtOptions) -> Scans:
+    assert options.scans is not None
+    files = tuple((path, *_stamp(path)) for path in files_under(options.scans))
+    pairs = 0 if options.train_on == "phantoms" else options.pairs
+    return _load(files, options.size, options.field_of_view, pairs)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=1)
+def _load(
+    files: tuple[tuple[Path, int, int], ...], size: int, field_of_view: float | None, pairs: int
+) -> Scans:
+    paths = [path for path, *_ in files]
+    field_of_view = field_of_view or _needed_view(paths, size, 0 if pairs else FIELD_OF_VIEW)
+    left_out, seen, published = LeftOut(), set(), {}
+    by_patient = defaultdict(list)
+    with progress("Reading the scans") as show:
+        for done, path in enumerate(paths, start=1):
+            for one in slices_in(path, left_out):
+                if (content := _hash(one.hu.copy())) in seen:
+                    left_out.add(path, "a copy of another slice")
+                    continue
+                seen.add(content)
+                _require_room(len(seen), size)
+                image = one.resampled(size, field_of_view / size)
+                by_patient[one.patient].append((one.place, content, image))
+                published[one.patient] = one.split
+            show(done / len(paths))
+    if not by_patient:
+        raise InputError(f"problem.scans holds no axial CT slice.{left_out}")
+
+    # Patients go by their pixels from here on, so a split survives moving and renaming files.
+    patients = {}
+    fixed: dict[str, str | None] = {}
+    for patient, slices in by_patient.items():
+        name = min(content for _, content, _ in slices)
+        patients[name] = [image for *_, image in sorted(slices, key=lambda entry: entry[:2])]
+        fixed |= {name: published[patient]} if published[patient] else {}
+    groups = split_groups(list(patients), fixed) if pairs else {"test": sorted(patients)}
+    counts = {split: sum(len(patients[name]) for name in groups[split]) for split in groups}
+    took = f"{len(seen)} slice{'s' * (len(seen) > 1)} of {_patients(len(patients))}"
+    if pairs and (counts["train"] < FEWEST_TRAINING or not all(counts.values())):
+        raise InputError(
+            f"Too few patients: problem.scans holds {took}. No patient may be in two of the "
+            f"{len(SPLITS)} splits, and training needs {FEWEST_TRAINING} slices. Add patients, or "
+            f"test on these after training on phantoms: --set problem.train_on=phantoms.{left_out}"
+        )
+    shares = "; ".join(f"{s}: {counts[s]} of {_patients(len(groups[s]))}" for s in groups)
+    say(f"Took {took} ({shares}), over {field_of_view:g} mm.{left_out}")
+    splits = {
+        split: np.stack(in_order([patients[name] for name in names], split, pairs))
+        for split, names in groups.items()
+    }
+    return Scans(splits, field_of_view, f"scans-{_hash(*splits.values())[:12]}")
+
+
+def _needed_view(paths: list[Path], size: int, least: float) -> float:
+    widest, count = least, 0
+    with progress("Measuring the bodies") as show:
+        for done, path in enumerate(paths, start=1):
+            for one in slices_in(path, LeftOut()):
+                widest, count = max(widest, one.diameter()), count + 1
+                _require_room(count, size)
+            show(done / len(paths))
+    return float(max(10 * math.ceil(widest / 10), 20))
+
+
+def _require_room(slices: int, size: int) -> None:
+    if slices * size**2 > MOST_VALUES:
+        most = MOST_VALUES // size**2
+        raise InputError(f"problem.scans may hold at most {most} slices at size {size}.")
+
+
+def _patients(count: int) -> str:
+    return f"{count} patient{'s' * (count != 1)}"
+
+
+def _hash(*arrays: np.ndarray) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(a.data).digest() for a in arrays)).hexdigest()

@@ -1,0 +1,40 @@
+"""The black-box case of Dasgupta et al. 2023: pairs from the user's own simulator."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from cipbench import Cases, GaussianNoise, Pairs, Problem, Quantity, hookimpl
+from cipbench.splits import limited
+from cipbench_pairs.dataset import load_dataset
+from cipbench_pairs.options import PairsOptions
+
+
+class UsersPairs(Problem):
+    """Your own x and y, from a .npz, HDF5, MATLAB or CSV file."""
+
+    name = "pairs"
+    Options = PairsOptions
+
+    def __init__(self, options: PairsOptions | None = None) -> None:
+        super().__init__(options)
+        self._data = data = load_dataset(self.options)
+        self.options = limited(self.options, data.rows)
+        low, high = self.options.bounds
+        bounds = (-math.inf if low is None else low, math.inf if high is None else high)
+        self.x = Quantity(data.arrays["x"].shape[1:], self.options.units, bounds, mask=data.mask)
+        self.y_shape = data.arrays["y"].shape[1:]
+        self.noise = GaussianNoise(self.options.noise) if self.options.noise else None
+
+    def simulate(self, cases: Cases) -> Pairs:
+        rows = np.take(self._data.rows[cases.split], cases.indices, mode="wrap")
+        return Pairs(**{role: array[rows] for role, array in self._data.arrays.items()})
+
+    def files(self) -> list[str]:
+        return [str(Path(self.options.path).expanduser())]
+
+
+@hookimpl
+def cipbench_problems() -> list[type[Problem]]:
+    return [UsersPairs]

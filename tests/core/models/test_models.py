@@ -1,0 +1,77 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cipbench
+from cipbench import InputError
+from cipbench.models.familiarity import Familiarity
+from cipbench.runs.plan import plan_task
+from helpers import DATA, process, simulate
+
+
+def test_a_model_folder_needs_neither_data_nor_store(cli):
+    assert "held-out cases" in cli("fit --problem heat --method csgm --preset smoke --output m")[1]
+    y = cipbench.export("heat", preset="smoke")["y_test"][:3] * [[[1]], [[1]], [[1000]]]
+    expected = cipbench.sample("heat", "csgm", y, 20, preset="smoke", seed=0)
+    shutil.rmtree(".cipbench")
+    Path("far").mkdir()
+    Path("m").rename("far/model")
+    np.save("far/y.npy", y)
+    done = process("sample --model model --measurements y.npy --draws 20 --output d.npy", cwd="far")
+    assert "1 of 3 measurements are unlike the training data (cases 2)" in done.stderr
+    assert np.array_equal(np.load("far/d.npy"), expected)
+    assert np.allclose(np.load("far/d.mean.npy"), expected.mean(1), atol=1e-5)
+    assert np.allclose(np.load("far/d.std.npy"), expected.std(1, ddof=1), atol=1e-5)
+    report = json.loads(Path("far/d.report.json").read_text())
+    assert report["familiar"] == [True, True, False]
+    assert 0.5 < report["calibration"]["metrics"]["spread_skill"] < 1.5
+    assert not Path("far/.cipbench").exists()
+
+    arguments = {"model": "far/model", "measurements": y, "draws": 20}
+    assert not np.array_equal(cipbench.sample(**arguments, settings={"method.steps": 3}), expected)
+    with pytest.raises(InputError, match="affects the fit"):
+        cipbench.sample(**arguments, settings={"method.width": 8})
+    Path("far/model/fit/weights.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match="fails its checksum"):
+        cipbench.sample(**arguments)
+
+
+def test_fit_replaces_only_a_model_that_nobody_added_to():
+    for _ in range(2):
+        cipbench.fit("gaussian", "gaussian", "m", preset="smoke")
+    Path("m/notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        cipbench.fit("gaussian", "gaussian", "m", preset="smoke")
+    assert Path("m/notes.txt").read_text() == "mine"
+    assert sorted(path.name for path in Path().iterdir()) == [".cipbench", "m"]
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("heat", 10_000), ("heat", 1000), ("gaussian", 1000), ("slcp", 4000), ("ct", 600)],
+)
+def test_at_most_two_in_a_hundred_ordinary_measurements_are_marked(name, count):
+    problem = plan_task(name, "smoke", {}).problem
+    judge, pairs = (
+        Familiarity.fit(np.float32(simulate(problem, count, "train").y)),
+        simulate(problem, 1000),
+    )
+
+    def marked(ys):
+        return np.mean([bool(judge.faults(y)) for y in ys])
+
+    assert marked(pairs.y) <= 0.02
+    assert marked(1000 * pairs.y) == 1
+    if name == "heat":
+        for strange in (2 * pairs.y - pairs.y_clean, pairs.y + 273, pairs.y / 10, 1.8 * pairs.y):
+            assert marked(strange) == 1
+
+
+@pytest.mark.parametrize("folder", sorted((DATA / "models").glob("*/")), ids=lambda path: path.name)
+def test_model_folders_of_format_1_still_open(folder):
+    expected = np.load(folder.with_suffix(".npz"))
+    draws = cipbench.sample(model=folder, measurements=expected["y"], draws=2, device="cpu")
+    assert np.abs(draws - expected["draws"]).max() < 0.01 * expected["draws"].std()
