@@ -28,16 +28,20 @@ def split_groups(
     }
 
 
-def in_order(groups: Sequence[Sequence[Any]], split: str, pairs: int) -> list[Any]:
-    """At most `pairs` training items stay group by group, so that the last, which a fit holds
-    out, are new to it. Cases take the groups in turn, and each one's items from all over."""
+def in_order(groups: Sequence[Sequence[Any]], split: str) -> list[Any]:
+    """Training items stay group by group, so that the last, which a fit holds out, are new to
+    it. Cases take the groups in turn, and each one's items from all over."""
     items = [item for group in groups for item in group]
     if split == "train":
-        order = np.linspace(0, len(items) - 1, min(pairs, len(items))).round().astype(int)
-    else:
-        rng = stream("turns")
-        order = np.concatenate([rng.permutation(len(g)) for g in groups]).argsort(kind="stable")
-    return [items[index] for index in order]
+        return items
+    rng = stream("turns")
+    turns = np.concatenate([rng.permutation(len(group)) for group in groups])
+    return [items[index] for index in turns.argsort(kind="stable")]
+
+
+def thinned(items: np.ndarray, most: int) -> np.ndarray:
+    """Evenly spaced, and in the same order."""
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 def limited(options: Sizes, splits: Mapping[str, Sized]) -> Sizes:

@@ -14,13 +14,28 @@ EXAMPLES = {
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 }
+SUITES = [
+    *(
+        text
+        for page in PAGES
+        for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+    ),
+    *(path.read_text() for path in sorted(ROOT.glob("baselines/suites/*.yaml"))),
+]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_examples_run(name):
     Path("example.py").write_text(EXAMPLES[name])
     runpy.run_path("example.py", run_name="__main__")
-    assert Path(".cipbench").exists()
+    registry.cache_clear()  # an example may have registered a score
+    assert list(Path().glob("*/data"))
+
+
+@pytest.mark.parametrize("text", SUITES)
+def test_suites_are_valid(text):
+    Path("suite.yaml").write_text(text)
+    assert cipbench.plan_suite("suite.yaml")
 
 
 def test_links_lead_somewhere():

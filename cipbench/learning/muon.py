@@ -10,9 +10,9 @@ RATE = 5.0  # times Adam's learning rate
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, kernels: Iterable[Tensor], dtype: torch.dtype) -> None:
+    def __init__(self, kernels: Iterable[Tensor], dtype: torch.dtype, decay: float) -> None:
         super().__init__(kernels, {"lr": 0.0})
-        self._dtype = dtype
+        self._dtype, self._decay = dtype, decay
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -23,6 +23,7 @@ class Muon(torch.optim.Optimizer):
             momentum = self.state[kernel]["momentum"].lerp_(kernel.grad, 1 - MOMENTUM)
             ahead = kernel.grad.lerp(momentum, MOMENTUM).movedim(1, -1)  # the order in memory
             update = orthogonalise(ahead.flatten(1).to(self._dtype)).reshape(ahead.shape)
+            kernel.mul_(1 - RATE * group["lr"] * self._decay)
             kernel.sub_(update.movedim(-1, 1), alpha=RATE * group["lr"])
 
 

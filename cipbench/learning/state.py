@@ -94,4 +94,4 @@ def _optimizers(
     }
     rest = [weight for name, weight in network.named_parameters() if name not in kernels]
     adam = torch.optim.AdamW(rest, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)
-    return [adam, Muon(kernels.values(), dtype)] if kernels else [adam]
+    return [adam, Muon(kernels.values(), dtype, recipe.weight_decay)] if kernels else [adam]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cipbench.seeds import stream
+from cipbench.splits import thinned
 
 MOST_PAIRS, MOST_VALUES, MOST_AXES = 4096, 2**25, 64
 TAIL = 0.001  # of ordinary measurements beyond each limit
@@ -28,7 +29,7 @@ class Familiarity:
     @classmethod
     def fit(cls, y: np.ndarray) -> Self:
         count = min(len(y), MOST_PAIRS, max(MOST_VALUES // y[0].size, 64))
-        rows = y[np.linspace(0, len(y) - 1, count).astype(int)].reshape(count, -1)
+        rows = thinned(y, count).reshape(count, -1)
         fitted, held_out = np.array_split(rows, 2)
         mean, sd = fitted.mean(0, float), fitted.std(0, float)
         # A value that seldom or never varies would otherwise drown all the others.

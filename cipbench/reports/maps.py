@@ -52,10 +52,14 @@ def _gallery(previews: list[tuple[str, Arrays]], channel: int | None) -> dict[st
 
 
 def _scale(rows: np.ndarray) -> Scale:
-    """The middle row sets the top, or the prior would leave every other row black."""
+    """The better rows set the top, or the prior would leave them all black."""
     tops = np.percentile(rows.reshape(len(rows), -1), BULK, axis=1)
     tops = tops[tops > 0]
-    return "magma", 0.0, float(min(tops.max(), 1.5 * np.median(tops))) if len(tops) else 1.0
+    return (
+        "magma",
+        0.0,
+        float(min(tops.max(), 2 * np.quantile(tops, 0.25, method="lower"))) if len(tops) else 1.0,
+    )
 
 
 def _picture(values: np.ndarray, scale: Scale) -> str:

@@ -37,7 +37,7 @@ class Csgm(LearnedMethod):
     presets = {"smoke": SMOKE | {"steps": 6}, "gpu": {"effort": 8}}
 
     class FitOptions(CentredOptions):
-        weight_decay: float | None = Field(None, ge=0, description="AdamW's weight decay")
+        weight_decay: float | None = Field(None, ge=0, description="of both optimisers")
         sigma_typical: float | None = Field(
             None, gt=0, description="median noise level in training"
         )

@@ -48,11 +48,11 @@ class ScoreModel(CentredModel):
             "sigma_min": 0.1,
         },
         "grid": {
-            "examples": 640_000,
-            "centre": 0.75,
-            "batch": 32,
-            "learning_rate": 2e-3,
-            "weight_decay": 0.02,
+            "examples": 680_000,
+            "centre": 0.8,
+            "batch": 64,
+            "learning_rate": 3e-3,
+            "weight_decay": 0.15,
             "width": 16,
             "depth": 1,
             "sigma_typical": 1.5,
@@ -61,7 +61,12 @@ class ScoreModel(CentredModel):
             "sigma_min": 0.05,
         },
     }
-    defaults["local"] = defaults["grid"] | {"examples": 760_000, "crop": 48, "sigma_typical": 1.0}
+    defaults["local"] = defaults["grid"] | {
+        "examples": 760_000,
+        "centre": 0.75,
+        "crop": 48,
+        "sigma_typical": 1.0,
+    }
     sigma_max: Tensor
 
     def __init__(self, method: LearnedMethod, x_code: Code, y_code: Code) -> None:

@@ -35,15 +35,14 @@ def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
     return {
         "vector": {"examples": 3_000_000, "width": 128, **dense},
         "subspace": {"examples": 4_000_000, "width": 256, **dense},
-        "grid": {"examples": 530_000, "centre": 0.9, **grid},
-        "local": {"examples": 630_000, "centre": 0.9, "crop": 48, **grid},
+        "grid": {"examples": 604_000, "centre": 0.9, **grid},
+        "local": {"examples": 655_000, "centre": 0.87, "crop": 48, **grid},
     }
 
 
 class GanModel(CentredModel):
-    centre_recipe = Recipe(
-        weight_decay=0.02, batch_factor=2, rate_factor=4
-    )  # as for the score model
+    # These give the centre the steps that the score model's takes.
+    centre_recipe = Recipe(weight_decay=0.15, batch_factor=4, rate_factor=6)
     slots: ClassVar[int]
     """How many fields the critic sees at once."""
     penalises_y: ClassVar[bool]
@@ -119,7 +118,7 @@ class GanModel(CentredModel):
             average=0.99 if anneal else 0.0,
             anneal=anneal,
             clip=None,
-            muon=bool(int(__import__("os").environ.get("MUON", 0))),
+            muon=False,
             span=(start, 1),
         )
         train(self, objectives, recipe, rng)

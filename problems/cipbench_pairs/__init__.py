@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cipbench import Cases, GaussianNoise, Pairs, Problem, Quantity, hookimpl
-from cipbench.splits import limited
+from cipbench.splits import limited, thinned
 from cipbench_pairs.dataset import load_dataset
 from cipbench_pairs.options import PairsOptions
 
@@ -21,6 +21,7 @@ class UsersPairs(Problem):
         super().__init__(options)
         self._data = data = load_dataset(self.options)
         self.options = limited(self.options, data.rows)
+        self._rows = data.rows | {"train": thinned(data.rows["train"], self.options.pairs)}
         low, high = self.options.bounds
         bounds = (-math.inf if low is None else low, math.inf if high is None else high)
         self.x = Quantity(data.arrays["x"].shape[1:], self.options.units, bounds, mask=data.mask)
@@ -28,7 +29,7 @@ class UsersPairs(Problem):
         self.noise = GaussianNoise(self.options.noise) if self.options.noise else None
 
     def simulate(self, cases: Cases) -> Pairs:
-        rows = np.take(self._data.rows[cases.split], cases.indices, mode="wrap")
+        rows = np.take(self._rows[cases.split], cases.indices, mode="wrap")
         return Pairs(**{role: array[rows] for role, array in self._data.arrays.items()})
 
     def files(self) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cipbench.errors import InputError
+from cipbench import InputError, ProblemOptions
 from cipbench.progress import say
 from cipbench.splits import FEWEST_TRAINING, in_order, split_groups
 from cipbench_pairs.archives import Arrays, read_archive
@@ -38,7 +38,7 @@ def load_dataset(options: PairsOptions) -> Dataset:
         raise InputError(f"{path}: expected one of {', '.join(SPREADSHEETS + ARCHIVES)}.")
     if (options.y_clean is None) != (options.noise is None):
         raise InputError("Give both problem.y_clean and problem.noise, or neither.")
-    sizeless = options.model_copy(update={"cases": 1, "draws": 2, "reference_draws": 2})
+    sizeless = options.model_copy(update=dict.fromkeys(ProblemOptions.model_fields, 0))
     return _load(path, sizeless, path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
 
 
@@ -79,7 +79,7 @@ def _load(path: Path, options: PairsOptions, *_: object) -> Dataset:
             f"{path}: {whole.sum()} pairs in {len(groups)} distinct groups are too few to split "
             f"three ways with {FEWEST_TRAINING} for training.{lost}"
         )
-    rows = {split: np.array(in_order(part, split, options.pairs)) for split, part in splits.items()}
+    rows = {split: np.array(in_order(part, split)) for split, part in splits.items()}
     for role, array in arrays.items():
         _require_single_precision(path, names[role], array[rows["train"][:1000]])
     _require_bounds(path, arrays["x"][whole], mask, *options.bounds)

@@ -64,7 +64,7 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     if learned:  # break the fit off, in its last stage, and go on from the checkpoint
         steps = 27
         if "gan" in method:  # whose steps take several batches, after those of any centre
-            steps = 9 if cell.fit_options.centre else 4
+            steps = 6 if cell.fit_options.centre else 4
         advance, steps = TrainingState.advance, iter(range(steps))
 
         def advance_or_die(state):

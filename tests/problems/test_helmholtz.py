@@ -12,14 +12,15 @@ import cipbench
 from cipbench import Cases, InputError
 from cipbench.errors import RunError
 from cipbench.mcmc.trace import Trace
-from cipbench_helmholtz import Helmholtz, grid, shipped, solver
+from cipbench_helmholtz import REFERENCES as FOLDER
+from cipbench_helmholtz import Helmholtz, grid, solver
 from cipbench_helmholtz.solver import solve
 from helmholtz_lu import solve_by_lu
 from helpers import COMMAND, DATA, plan, simulate
 
 CHECK = np.load(DATA / "helmholtz_cases.npz")
 LATENTS = Helmholtz.latents
-REFERENCES = sorted(shipped.FOLDER.glob("test-*.npz"))
+REFERENCES = sorted(FOLDER.glob("test-*.npz"))
 
 
 def errors(ours, theirs):

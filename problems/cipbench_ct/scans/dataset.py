@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from cipbench.errors import InputError, needs_extra
 from cipbench.progress import progress, say
-from cipbench.splits import FEWEST_TRAINING, SPLITS, in_order, split_groups
+from cipbench.splits import FEWEST_TRAINING, SPLITS, in_order, split_groups, thinned
 from cipbench_ct.anatomy import FIELD_OF_VIEW
 from cipbench_ct.options import CtOptions
 
@@ -31,8 +31,12 @@ class Scans:
 def load_scans(options: CtOptions) -> Scans:
     assert options.scans is not None
     files = tuple((path, *_stamp(path)) for path in files_under(options.scans))
-    pairs = 0 if options.train_on == "phantoms" else options.pairs
-    return _load(files, options.size, options.field_of_view, pairs)
+    scans = _load(files, options.size, options.field_of_view, not options.train_on)
+    if "train" not in scans.splits or options.pairs >= len(scans.splits["train"]):
+        return scans
+    return replace(
+        scans, splits=scans.splits | {"train": thinned(scans.splits["train"], options.pairs)}
+    )
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -42,11 +46,35 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 @lru_cache(maxsize=1)
 def _load(
-    files: tuple[tuple[Path, int, int], ...], size: int, field_of_view: float | None, pairs: int
+    files: tuple[tuple[Path, int, int], ...], size: int, field_of_view: float | None, trains: bool
 ) -> Scans:
     paths = [path for path, *_ in files]
-    field_of_view = field_of_view or _needed_view(paths, size, 0 if pairs else FIELD_OF_VIEW)
-    left_out, seen, published = LeftOut(), set(), {}
+    field_of_view = field_of_view or _needed_view(paths, size, 0 if trains else FIELD_OF_VIEW)
+    left_out = LeftOut()
+    patients, fixed = _read(paths, size, field_of_view, left_out)
+    groups = split_groups(list(patients), fixed) if trains else {"test": sorted(patients)}
+    counts = {split: sum(len(patients[name]) for name in groups[split]) for split in groups}
+    took = f"{_several(sum(counts.values()), 'slice')} of {_several(len(patients), 'patient')}"
+    if trains and (counts["train"] < FEWEST_TRAINING or not all(counts.values())):
+        raise InputError(
+            f"Too few patients: problem.scans holds {took}. No patient may be in two of the "
+            f"{len(SPLITS)} splits, and training needs {FEWEST_TRAINING} slices. Add patients, or "
+            f"test on these after training on phantoms: --set problem.train_on=phantoms.{left_out}"
+        )
+    shares = "; ".join(f"{s}: {counts[s]} of {_several(len(groups[s]), 'patient')}" for s in groups)
+    say(f"Took {took} ({shares}), over {field_of_view:g} mm.{left_out}")
+    splits = {
+        split: np.stack(in_order([patients[name] for name in names], split))
+        for split, names in groups.items()
+    }
+    return Scans(splits, field_of_view, f"scans-{_hash(*splits.values())[:12]}")
+
+
+def _read(
+    paths: list[Path], size: int, field_of_view: float, left_out: LeftOut
+) -> tuple[dict[str, list[np.ndarray]], dict[str, str | None]]:
+    """Each patient's slices in order, and any split that their publisher chose."""
+    seen, published = set(), {}
     by_patient = defaultdict(list)
     with progress("Reading the scans") as show:
         for done, path in enumerate(paths, start=1):
@@ -70,22 +98,7 @@ def _load(
         name = min(content for _, content, _ in slices)
         patients[name] = [image for *_, image in sorted(slices, key=lambda entry: entry[:2])]
         fixed |= {name: published[patient]} if published[patient] else {}
-    groups = split_groups(list(patients), fixed) if pairs else {"test": sorted(patients)}
-    counts = {split: sum(len(patients[name]) for name in groups[split]) for split in groups}
-    took = f"{len(seen)} slice{'s' * (len(seen) > 1)} of {_patients(len(patients))}"
-    if pairs and (counts["train"] < FEWEST_TRAINING or not all(counts.values())):
-        raise InputError(
-            f"Too few patients: problem.scans holds {took}. No patient may be in two of the "
-            f"{len(SPLITS)} splits, and training needs {FEWEST_TRAINING} slices. Add patients, or "
-            f"test on these after training on phantoms: --set problem.train_on=phantoms.{left_out}"
-        )
-    shares = "; ".join(f"{s}: {counts[s]} of {_patients(len(groups[s]))}" for s in groups)
-    say(f"Took {took} ({shares}), over {field_of_view:g} mm.{left_out}")
-    splits = {
-        split: np.stack(in_order([patients[name] for name in names], split, pairs))
-        for split, names in groups.items()
-    }
-    return Scans(splits, field_of_view, f"scans-{_hash(*splits.values())[:12]}")
+    return patients, fixed
 
 
 def _needed_view(paths: list[Path], size: int, least: float) -> float:
@@ -105,8 +118,8 @@ def _require_room(slices: int, size: int) -> None:
         raise InputError(f"problem.scans may hold at most {most} slices at size {size}.")
 
 
-def _patients(count: int) -> str:
-    return f"{count} patient{'s' * (count != 1)}"
+def _several(count: int, word: str) -> str:
+    return f"{count} {word}{'s' * (count != 1)}"
 
 
 def _hash(*arrays: np.ndarray) -> str:

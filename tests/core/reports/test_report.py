@@ -10,7 +10,7 @@ import pytest
 
 import cipbench
 from cipbench.store.records import read_records, write_record
-from helpers import smoke
+from helpers import DATA, smoke
 
 NAMES = ["<script>", "=1+1", "a|b_c", "</td><img src=x> $\\{%"]
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -85,3 +85,10 @@ def test_the_cases_at_which_training_overtakes_mcmc():
     counts = {row["name"]: row["cases_to_overtake_mcmc"] for row in rows}
     assert counts == {"mcmc": None, "reference": None, "prior": None, "gaussian": 60 / (2 - 0.5)}
     assert "overtake" in cipbench.leaderboard()
+
+
+def test_records_of_release_0_1_open_whole():
+    old = DATA / "store-0.1"
+    assert read_records(old) == [json.loads(next(old.glob("records/*")).read_text())]
+    assert "csgm-ncsn" in cipbench.report("report.html", store=old).read_text()
+    assert cipbench.compare(old, old).verdict == "passed"
