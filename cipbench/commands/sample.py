@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cipbench.arrays import array_writer, open_array, read_measurements, require_writable
 from cipbench.commands.defaults import PRESET, STORE
-from cipbench.errors import InputError
+from cipbench.errors import InputError, RunError, located
 from cipbench.interfaces.method import NoDraws
 from cipbench.models.verdict import calibration_text, familiarity_text
 from cipbench.progress import progress, say
@@ -71,7 +71,10 @@ def sample(
     machine = Machine.detect(device)
     if model is None:
         fit = fitted(Entries(Path(store)), cell, machine, len(cases) * draws)
-    sampler = load(cell, fit.fit, machine, machine.meter())
+    try:
+        sampler = load(cell, fit.fit, machine, machine.meter())
+    except (RuntimeError, KeyError, ValueError) as error:
+        raise RunError(f"'{cell.label}' cannot load the fit {fit.fit}: {located(error)}") from error
     faults = [fit.familiarity.faults(y) for y in cases]
     report = {} if report is None else report
     report |= {

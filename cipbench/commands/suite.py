@@ -77,6 +77,7 @@ def run_suite(
     suite, entries = plan.suite, Entries(Path(store), fresh)
 
     from cipbench.runs.record import make_record
+    from cipbench.runs.runner import stored_phases
 
     cells = {id(job): cell for table in plan.tables for job, cell in table}
     plugins = [str(file) for file in dict.fromkeys(registry().files.values())]
@@ -86,7 +87,10 @@ def run_suite(
     for job, outcome in _outcomes(plan, entries, setting, workers, scheduler):
         record = outcome.get("record")
         if record is None:
-            record = make_record(cells[id(job)], job.split, plan.machine, {}, outcome["error"])
+            cell = cells[id(job)]
+            phases = stored_phases(Lookup(entries.root), cell, job.split, plan.machine)
+            phases.pop("score", None)
+            record = make_record(cell, job.split, plan.machine, phases, outcome["error"])
             record["status"] = outcome["status"]
         write_record(entries.root, record)  # a worker elsewhere may not share this folder
         records[id(job)] = record

@@ -18,7 +18,8 @@ def as_class(instance: Problem | Method) -> type:
     """
     cls: Any = type(instance)
     base: Any = Problem if isinstance(instance, Problem) else Method
-    own = instance.options.model_dump(exclude_unset=True) if hasattr(instance, "options") else {}
+    options = getattr(instance, "options", None)
+    own = options.model_dump(exclude_unset=True) if isinstance(options, ProblemOptions) else {}
 
     class Copy(cls):  # type: ignore[misc]
         def __init__(self, *arguments: Any) -> None:

@@ -61,7 +61,9 @@ def write_model(folder: Path, model: Fitted) -> None:
     chosen |= {
         key: model.notes[key] for key in chosen if chosen[key] is None and key in model.notes
     }
-    physics = cell.method.needs - {"grid"} or "features" in problem.offers()
+    gaussian = problem.noise if isinstance(problem.noise, GaussianNoise) else None
+    described = {"grid", "noise"} if gaussian else {"grid"}
+    physics = cell.method.needs - described or "features" in problem.offers()
     info = {
         "model": FORMAT,
         "problem": {
@@ -79,7 +81,7 @@ def write_model(folder: Path, model: Fitted) -> None:
         "versions": versions(),
     }
     arrays = {"bounds": problem.x.bounds, "mask": problem.x.mask}
-    arrays["noise_sd"] = problem.noise.sd if isinstance(problem.noise, GaussianNoise) else None
+    arrays["noise_sd"] = gaussian.sd if gaussian else None
     folder = folder.resolve()
     partial, replaced = (folder.with_name(f".{uuid.uuid4().hex}.tmp") for _ in range(2))
     try:

@@ -96,7 +96,7 @@ class Board:
         """The number of cases from which simulating, training and sampling take less time than
         MCMC on the same machine. None where that never happens or cannot be told."""
         chain = self._chains.get(_machine(row)) if self._chains else None
-        if chain is None or row.newest["oracle"]:
+        if chain is None or row.newest["oracle"] or row.newest["hardware"].get("self_reported"):
             return None
         simulate, train, sample = (row.seconds[phase] for phase in ("simulate", "train", "sample"))
         if sample is None or train is None or train < SHORTEST_FIT or sample >= chain:

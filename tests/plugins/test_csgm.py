@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -49,3 +51,16 @@ def test_the_unet_learns_from_the_measurement():
     record = smoke("heat", "csgm", settings, split="validation")
     assert record["diagnostics"]["layout"] == "grid"
     assert record["metrics"]["mean_error"] < 0.3  # the prior's is 0.5
+
+
+def test_the_student_follows_its_teacher_and_pays_for_it():
+    settings = {"csgm.examples": 100_000, "csgm.width": 64, "csgm.depth": 2, "problem.draws": 256}
+    teacher = smoke("gaussian", "csgm", settings | {"method.steps": 32})
+    student = smoke(
+        "gaussian", "csgm-fast", settings | {"method.examples": 16_000, "method.batch": 64}
+    )
+    assert len(list(Path(".cipbench/fits").iterdir())) == 4  # with two anchors
+    assert student["seconds"]["train"] > teacher["seconds"]["train"]
+    assert student["counts"]["sample"]["network_evaluations"] == 16 * 256 * 2
+    for name in ("mean_error", "std_error"):
+        assert student["metrics"][name] < 1.5 * teacher["metrics"][name]

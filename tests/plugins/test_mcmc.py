@@ -68,6 +68,24 @@ def test_unequal_modes_get_their_weights():
     assert np.mean(trace.z[..., 0] > 3) == pytest.approx(0.2, abs=0.02)
 
 
+class Folded(Latents):
+    """Two sharp modes, of which the one at z > 0 is three times as wide."""
+
+    low, high, least_squares, starts = np.full(2, -1.0), np.full(2, 1.0), True, 16
+
+    def residuals(self, z, y):
+        return 1000 * np.c_[(abs(z[:, 0]) - 0.5) / np.where(z[:, 0] > 0, 3, 1), z[:, 1] / 10]
+
+    def log_likelihood(self, z, y):
+        return -(self.residuals(z, y) ** 2).sum(1) / 2
+
+
+def test_least_squares_keeps_every_mode_that_it_finds():
+    trace = explore(Folded(), np.zeros(1), McmcOptions(), 4000, np.random.default_rng(0))
+    assert trace.converged()
+    assert np.mean(trace.z[..., 0] > 0) == pytest.approx(0.75, abs=0.03)
+
+
 def test_a_mixture_draws_from_the_density_that_it_reports():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(2000, 2)) @ [[1, 2], [0, 0.5]] + rng.choice([0, 9], (2000, 1))

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cipbench import GaussianNoise
+from cipbench.learning.batches import Crops
 from cipbench.learning.blocks import Design
-from cipbench.learning.codes import fit_x_code, fit_y_code
+from cipbench.learning.codes import fit_local_codes, fit_x_code, fit_y_code
 from cipbench.learning.flops import count_flops
 from cipbench.learning.networks import network_for
 
@@ -67,6 +68,19 @@ def test_a_unet_fits_any_grid_and_keeps_examples_apart(rows, columns, channels, 
     assert together.shape == x.shape
     assert torch.allclose(together[:1], network(x[:1], network.embed(y[:1])), atol=1e-5)
     assert not torch.equal(together, network(x, network.embed(-y)))
+
+
+def test_a_local_code_is_what_a_picture_of_x_gets_wrong():
+    x = 500 + 100 * fields(60, 400)[:, None] / 20
+    y = 3 * (x + 5 * torch.randn(x.shape, generator=torch.Generator().manual_seed(3))) - 7
+    grid = fit_x_code(x, "auto")
+    x_code, y_code = fit_local_codes(x, y, grid)
+    assert (x_code.layout, float(x_code.scale)) == ("local", pytest.approx(5, rel=0.03))
+    crops = Crops(x_code(x), y_code(y), lambda rows, _: rows, x_code.guided, (8, 6))
+    left, given = crops.draw(301, torch.Generator().manual_seed(0))
+    assert left.shape == given.shape == (301, 1, 8, 6)
+    assert float(left.std()) == pytest.approx(1, rel=0.05)  # so the two windows are one
+    assert fit_local_codes(x, y.roll(1, 0), grid) is None
 
 
 def test_flops_of_a_layer_and_its_gradient():

@@ -125,7 +125,8 @@ def test_a_cell_that_breaks_is_recorded_and_the_rest_go_on():
         records, ["oops", "after 15 s", "Out of memory", "SIGKILL"], strict=False
     ):
         assert words in record["error"]
-    assert "RUN TIMEOUT" in cipbench.leaderboard()
+    tables = cipbench.leaderboard()
+    assert "RUN TIMEOUT" in tables and tables.count("two-moons v1") == 1
     assert not [
         c for c in psutil.Process().children(True) if "suites.child" in " ".join(c.cmdline())
     ]
