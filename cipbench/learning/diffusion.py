@@ -12,6 +12,7 @@ from torch import Generator, Tensor, nn
 
 from cipbench.learning.batches import normal
 from cipbench.learning.blocks import per_channel, zeroed
+from cipbench.learning.losses import mean_square
 from cipbench.learning.networks import Network
 
 STYLE_SIZE = 32
@@ -20,11 +21,16 @@ Denoise = Callable[[Tensor, Tensor], Tensor]
 
 
 def matching_loss(
-    denoise: Denoise, x: Tensor, sigma: Tensor, weight: Tensor, generator: Generator
+    denoise: Denoise,
+    x: Tensor,
+    sigma: Tensor,
+    weight: Tensor,
+    generator: Generator,
+    coarse: float = 0.0,
 ) -> Tensor:
     """The mean of weight |D - x|^2, with `sigma` and `weight` of shape (batch,)."""
     noisy = torch.addcmul(x, per_channel(sigma, x), normal(x.shape, generator))
-    return ((denoise(noisy, sigma) - x).square().flatten(1).mean(1) * weight).mean()
+    return (mean_square(denoise(noisy, sigma) - x, coarse) * weight).mean()
 
 
 class Denoiser(nn.Module):
@@ -50,10 +56,12 @@ class Denoiser(nn.Module):
         c_in, c_out = (sigma**2 + 1).rsqrt(), self.weight(sigma).rsqrt()
         return torch.addcmul((1 - c_out**2) * x, c_out, self.network(c_in * x, context, style))
 
-    def loss(self, x: Tensor, y: Tensor, sigma_typical: float, generator: Generator) -> Tensor:
+    def loss(
+        self, x: Tensor, y: Tensor, sigma_typical: float, generator: Generator, coarse: float = 0.0
+    ) -> Tensor:
         sigma = sigma_typical * (SIGMA_SPREAD * normal((len(x),), generator)).exp()
         denoise = partial(self, context=self.network.embed(y))
-        return matching_loss(denoise, x, sigma, self.weight(sigma), generator)
+        return matching_loss(denoise, x, sigma, self.weight(sigma), generator, coarse)
 
     def weight(self, sigma: Tensor) -> Tensor:
         """1 / c_out^2, which gives F's error the same weight at every level."""

@@ -56,6 +56,12 @@ def _fields(problem: Problem, x: np.ndarray, y: np.ndarray, rows: dict[str, Arra
         for index, (axes, channel) in enumerate(zip(grid[0, 1:], channels, strict=False), start=1):
             title = f"measurement {index}" if len(channels) > 1 else "measurement"
             show_field(axes, title, channel, "viridis", channel.min(), channel.max())
+    if "features" in problem.offers():
+        import torch
+
+        feature = problem.features(torch.tensor(y[None]))[0, 0].numpy()
+        scale = field if problem.x.window else ("viridis", feature.min(), feature.max())
+        show_field(grid[0, 4], "first feature", feature, *scale)
     for line, (name, row) in zip(grid[1:], rows.items(), strict=True):
         show_field(line[0], f"{name}: a draw", row["draws"][0], *field)
         show_field(line[1], "another draw", row["draws"][1], *field)

@@ -62,10 +62,10 @@ class ScoreModel(CentredModel):
         },
     }
     defaults["local"] = defaults["grid"] | {
-        "examples": 760_000,
-        "centre": 0.75,
+        "examples": 900_000,
+        "centre": 0.65,
         "crop": 48,
-        "sigma_typical": 1.0,
+        "sigma_typical": 2.0,
     }
     sigma_max: Tensor
 
@@ -82,7 +82,7 @@ class ScoreModel(CentredModel):
 
     def learn_rest(self, batches: Batches, start: float, rng: np.random.Generator) -> None:
         def loss(x: Tensor, y: Tensor, generator: Generator) -> Tensor:
-            return self.denoiser.loss(x, y, self.options.sigma_typical, generator)
+            return self.denoiser.loss(x, y, self.options.sigma_typical, generator, self.coarse)
 
         generator = self.seeded(rng)
         some = [batches.draw(32, generator)[0] for _ in range(8)]

@@ -36,7 +36,7 @@ def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
         "vector": {"examples": 3_000_000, "width": 128, **dense},
         "subspace": {"examples": 4_000_000, "width": 256, **dense},
         "grid": {"examples": 604_000, "centre": 0.9, **grid},
-        "local": {"examples": 655_000, "centre": 0.87, "crop": 48, **grid},
+        "local": {"examples": 720_000, "centre": 0.81, "crop": 48, **grid},
     }
 
 

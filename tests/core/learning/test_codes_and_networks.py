@@ -10,6 +10,7 @@ from cipbench.learning.batches import Crops
 from cipbench.learning.blocks import Design
 from cipbench.learning.codes import fit_local_codes, fit_x_code, fit_y_code
 from cipbench.learning.flops import count_flops
+from cipbench.learning.losses import mean_square
 from cipbench.learning.networks import network_for
 
 
@@ -86,3 +87,9 @@ def test_a_local_code_is_what_a_picture_of_x_gets_wrong():
 def test_flops_of_a_layer_and_its_gradient():
     layer, x = torch.nn.Linear(5, 7), torch.ones(3, 5)
     assert count_flops(lambda: layer(x).sum().backward()) == 2 * (2 * 3 * 5 * 7)
+
+
+def test_block_means_weigh_a_broad_error_and_not_a_rough_one():
+    broad = torch.ones(1, 1, 8, 12)
+    rough = broad * torch.tensor([1, -1]).repeat(6)
+    assert mean_square(torch.cat([broad, rough]), coarse=32).tolist() == [33, 1]
