@@ -99,8 +99,8 @@ class Registry:
 
     def _add(self, classes: list[Any], replacing: bool = False) -> None:
         for cls in classes:
-            taken = getattr(self, _require_plugin(cls)).get(cls.name, cls)
-            if taken is not cls and (not replacing or taken in self._installed):
+            taken = getattr(self, _require_plugin(cls)).get(cls.name)
+            if taken and not (replacing and (taken is cls or taken not in self._installed)):
                 raise InputError(f"The name '{cls.name}' is taken by {taken.__module__}.")
         for cls in classes:
             getattr(self, _require_plugin(cls))[cls.name] = cls

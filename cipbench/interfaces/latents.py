@@ -13,9 +13,9 @@ class Latents(ABC):
     high: np.ndarray
     least_squares = False
     """Set this, and write `residuals`, where the posterior is too sharp to reach from the prior."""
-    starts, widening = 3, 1.5
-    """The fewest least-squares fits, and how many times wider than each mode's curvature it is
-    searched. Raise both where there may be several modes."""
+    rivals, widening = False, 1.5
+    """Whether least squares should look for further modes, and how many times wider than each
+    mode's curvature it is searched."""
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self.low, self.high, (count, len(self.low)))

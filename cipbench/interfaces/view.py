@@ -70,7 +70,7 @@ class CountedLatents(Latents):
 
     def __init__(self, latents: Latents, meter: Meter) -> None:
         self.low, self.high, self.least_squares = latents.low, latents.high, latents.least_squares
-        self.starts, self.widening = latents.starts, latents.widening
+        self.rivals, self.widening = latents.rivals, latents.widening
         self._latents, self._meter = latents, meter
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import product
 
 import numpy as np
 from scipy.optimize import OptimizeResult, least_squares
@@ -10,7 +11,8 @@ from cipbench.interfaces.latents import Latents
 from cipbench.mcmc.mixture import Mixture
 from cipbench.mcmc.rejection import until_enough
 
-CANDIDATES, MOST_STARTS = 1024, 32
+CANDIDATES, FEWEST_STARTS, MOST_STARTS = 1024, 3, 32
+FIRM = 0.02  # a posterior sd, as a share of the prior's
 SAME_MODE, RIVAL_MODE = 10.0, 20.0  # in chi-square above the best
 STEP = 1e-3  # of finite differences, in prior standard deviations
 
@@ -54,10 +56,23 @@ def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixtur
         plausible = misfit @ misfit < len(misfit) + 5 * np.sqrt(2 * len(misfit))
         if (
             plausible
-            and len(fits) >= latents.starts
+            and len(fits) >= FEWEST_STARTS
             and 2 * (fits[1].cost - fits[0].cost) < SAME_MODE
         ):
             break
+    if latents.rivals:
+        # A rival's basin can be too small for any start, but it lies along a valley. So hold each
+        # loosely known parameter far to one side while the others follow, and then let it go.
+        best, exact = fits[0], partial(latents.residuals, y=y)
+        loose = np.linalg.inv(best.jac.T @ best.jac).diagonal() > FIRM**2
+        for index, side in product(np.flatnonzero(loose), (-1, 1)):
+            t = np.where(np.arange(size) == index, side, best.x).clip(low, high)
+
+            def held(z: np.ndarray, index: int = index, side: int = side) -> np.ndarray:
+                return np.c_[exact(z), ((z - centre) / sd - side)[:, index] / FIRM]
+
+            fits.append(minimise(exact, minimise(held, t).x))
+        fits.sort(key=lambda fit: fit.cost)
     modes: list[OptimizeResult] = []
     for fit in fits:
         new = all(np.linalg.norm(mode.jac @ (fit.x - mode.x)) > 3 for mode in modes)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from cipbench.interfaces.method import Method
 from cipbench.models.familiarity import Familiarity
 from cipbench.runs.data import data_key, read_pairs, simulate
-from cipbench.runs.draws import draw, drawn_by
-from cipbench.runs.fits import any_fit
+from cipbench.runs.draws import draw, draw_case, drawn_by
+from cipbench.runs.fits import any_fit, load
 from cipbench.runs.scoring import score
 from cipbench.store.files import digest, read_arrays, write_arrays
 from cipbench.store.source import core_digest
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from cipbench.store.entries import Entries, Entry
 
 FAMILIARITY = "familiarity.npz"
-MOST_CASES, MOST_DRAWS = 64, 64  # for the calibration
+SIZES = ((64, 64), (32, 16), (16, 8))  # cases and draws: the first that a calibration can afford
+SECONDS = 60.0  # that it may take, or a quarter of the fit's
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Fitted:
     notes: dict[str, Any]
     familiarity: Familiarity
     calibration: dict[str, Any] | None
-    """Scores and checks on validation cases; None for a method that learns nothing."""
+    """Scores and checks on validation cases; None for a method that learns nothing, or that
+    is too slow to sample."""
 
 
 def fitted(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) -> Fitted:
@@ -54,12 +56,34 @@ def read_familiarity(folder: Path) -> Familiarity:
     return Familiarity(**read_arrays(folder / FAMILIARITY))
 
 
-def _calibration(entries: Entries, cell: Cell, fit: Entry, machine: Machine) -> dict[str, Any]:
+def _calibration(
+    entries: Entries, cell: Cell, fit: Entry, machine: Machine
+) -> dict[str, Any] | None:
     options = cell.task.problem.options
-    sizes = {"cases": min(options.cases, MOST_CASES), "draws": min(options.draws, MOST_DRAWS)}
-    cell = replace(cell, task=cell.task.resized(sizes))
+
+    def build(folder: Path) -> dict[str, Any]:
+        y, meter = read_pairs(simulate(entries, cell.task, "validation")).y[0], machine.meter()
+        method = load(cell, fit.folder, machine, meter)
+        draw_case(method, y, 2, cell.seed, 0)
+        affordable = max(SECONDS, fit.info["seconds"] / 4) / (meter.read()["seconds"] / 2)
+        for most_cases, most_draws in SIZES:
+            sizes = {
+                "cases": min(options.cases, most_cases),
+                "draws": min(options.draws, most_draws),
+            }
+            if sizes["cases"] * sizes["draws"] <= affordable:
+                small = replace(cell, task=cell.task.resized(sizes))
+                return {"calibration": sizes | _scored(entries, small, fit, machine)}
+        return {"calibration": None}
+
+    settings = cell.sample_options.model_dump(mode="json"), options.cases, options.draws
+    key = digest(fit.folder.name, fit.digest, settings, core_digest("models.fitted"))
+    return entries.obtain("calibrations", key, build).info["calibration"]
+
+
+def _scored(entries: Entries, cell: Cell, fit: Entry, machine: Machine) -> dict[str, Any]:
     cases = simulate(entries, cell.task, "validation")
     drawn = draw(entries, cell, fit, cases, machine)
     scores = score(entries, cell.task, cases, None, drawn.digest, drawn_by(drawn)).info
     metrics = {name: value for name, value in scores["metrics"].items() if value is not None}
-    return {**sizes, "metrics": metrics, "checks": scores["checks"]}
+    return {"metrics": metrics, "checks": scores["checks"]}

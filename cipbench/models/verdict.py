@@ -7,7 +7,7 @@ NAMED = 10  # cases
 
 def calibration_text(calibration: dict[str, Any] | None) -> str:
     if calibration is None:
-        return "This sampler has no held-out calibration."
+        return "No held-out calibration: the sampler is untrained, changed, or too slow for one."
     failed = [check for check, verdict in calibration["checks"].items() if verdict == "failed"]
     shown = {"nRMSE": "nrmse", "spread/skill (1 is right)": "spread_skill"}
     values = [

@@ -47,9 +47,8 @@ def score(
                 if draws is not None:
                     known = () if pairs.annotations is None else (pairs.annotations[index],)
                     exact, rng = read_case(reference, index), stream("ties", index)
-                    ours = score_case(problem, draws, x, y, exact, rng)
-                    case = problem.scores(draws, x, y, *known)
-                    case |= _plugged_in(extras, draws, x, y, problem) | ours
+                    case = score_case(problem, draws, x, y, exact, rng, *known)
+                    case = _plugged_in(extras, draws, x, y, problem) | case
                 values.append(case)
                 show((index + 1) / len(pairs.x))
         for broken in sources.keys() - extras.keys():  # a mean over the first cases would mislead

@@ -19,6 +19,7 @@ def score_case(
     y: np.ndarray,
     reference: dict[str, np.ndarray] | None,
     rng: np.random.Generator,
+    *annotations: np.ndarray,
 ) -> dict[str, float]:
     """`draws` is (draws, *x). A value that this case cannot have is NaN or left out."""
     fields = np.concatenate([x[None], draws], dtype=np.float64)  # the truth first
@@ -44,7 +45,7 @@ def score_case(
         values["mean_error"] = _relative(mean, reference["mean"].ravel(), offset)
         values["std_error"] = _relative(std, reference["std"].ravel(), 0.0)
         values["energy_distance"] = energy_distance(sample, exact, within)
-    return values
+    return problem.scores(draws, x, y, *annotations) | values
 
 
 def _relative(estimate: np.ndarray, target: np.ndarray, offset: float) -> float:

@@ -89,12 +89,14 @@ class Estimator(nn.Module):
         def collate(rows: list[Any]) -> list[Tensor]:
             """sbi holds each pair's row number for its y, so that noise can be drawn afresh."""
             x, numbers, masks = torch.utils.data.default_collate(rows)
-            y = source[numbers[:, 0].long()]
+            y = source[numbers.flatten(1)[:, 0].long()]
             y = noise.resample(y, generator) if noise and clean is not None else y
             return [x, self._encode(y), masks]
 
         trainer = self._trainer()
-        trainer.append_simulations(x, torch.arange(len(x))[:, None].float(), data_device="cpu")
+        numbers = torch.outer(torch.arange(len(x)), torch.ones(self.scaling["y_mean"].numel()))
+        shaped = numbers.view(len(x), *self.scaling["y_mean"].shape)
+        trainer.append_simulations(x, shaped, data_device="cpu")
         epochs, epoch, share = math.ceil(options.examples / len(x)), 0, 0.0
         with progress("Training") as show:
             while share < 1:

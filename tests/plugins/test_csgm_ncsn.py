@@ -67,6 +67,8 @@ def test_the_paper_network_takes_real_steps_and_says_how_long_sampling_takes(mon
     monkeypatch.setattr(progress, "LONG_WAIT", 0)
     few = {
         "problem.pairs": 16,
+        "problem.cases": 1,
+        "problem.draws": 2,
         "method.examples": 4,
         "method.batch": 2,
         "method.levels": 2,

@@ -40,7 +40,7 @@ def test_a_sweep_of_the_weight_trains_once_and_counts_solves():
 
 @pytest.mark.parametrize("algorithm", ["fmpe", "npse", "npe"])
 def test_sbi_learns_from_the_measurement(algorithm):
-    options = {"algorithm": algorithm, "examples": 30_000, "depth": 2, "learning_rate": 5e-3}
+    options = {"algorithm": algorithm, "examples": 100_000, "depth": 2, "learning_rate": 5e-3}
     settings = {f"method.{key}": value for key, value in options.items()}
     record = smoke("gaussian", "sbi", settings | {"problem.cases": 4, "problem.draws": 128})
     assert record["status"] == "ok", record["error"]

@@ -69,21 +69,22 @@ def test_unequal_modes_get_their_weights():
 
 
 class Folded(Latents):
-    """Two sharp modes, of which the one at z > 0 is three times as wide."""
+    """Two modes on a valley. The one at z > 0 is three times as wide, and higher."""
 
-    low, high, least_squares, starts = np.full(2, -1.0), np.full(2, 1.0), True, 16
+    low, high, least_squares, rivals = np.full(2, -1.0), np.full(2, 1.0), True, True
 
     def residuals(self, z, y):
-        return 1000 * np.c_[(abs(z[:, 0]) - 0.5) / np.where(z[:, 0] > 0, 3, 1), z[:, 1] / 10]
+        along = np.where(z[:, 0] > 0, 30 * (z[:, 0] - 0.5), 90 * (z[:, 0] + 0.5))
+        return np.c_[along, 100 * (z[:, 1] - z[:, 0]), 2 * (z[:, 0] < 0)]
 
     def log_likelihood(self, z, y):
         return -(self.residuals(z, y) ** 2).sum(1) / 2
 
 
-def test_least_squares_keeps_every_mode_that_it_finds():
+def test_least_squares_finds_a_rival_mode_along_a_valley():
     trace = explore(Folded(), np.zeros(1), McmcOptions(), 4000, np.random.default_rng(0))
     assert trace.converged()
-    assert np.mean(trace.z[..., 0] > 0) == pytest.approx(0.75, abs=0.03)
+    assert np.mean(trace.z[..., 0] > 0) == pytest.approx(3 / (3 + np.exp(-2)), abs=0.012)
 
 
 def test_a_mixture_draws_from_the_density_that_it_reports():
