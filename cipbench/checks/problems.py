@@ -1,19 +1,16 @@
 """Checks of a problem: that its parts describe one and the same simulator."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
+from cipbench.checks.densities import UNLIKELY, require_agreement
 from cipbench.checks.report import Report, require
 from cipbench.interfaces.problem import Cases, Pairs, Problem
 from cipbench.runs.data import simulate_arrays
 from cipbench.seeds import stream
 
-FEW, PILOT, MANY = 6, 16, 400  # cases
-UNLIKELY = 4.5  # standard deviations
+FEW, MANY = 6, 400  # cases
 OWN_GENERATOR = "Draw each case, and its noise, from its own generator in `cases.rngs`."
-Density = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class ProblemChecks:
@@ -125,9 +122,9 @@ class ProblemChecks:
             with torch.no_grad():
                 return self.problem.log_likelihood(fields, torch.tensor(y).double()).numpy()
 
-        pairs = self.problem.simulate(Cases("train", range(PILOT + MANY)))
-        # A likelihood has no prior to speak of, so rivals stay inside the bounds.
-        _require_agreement(
+        pairs = self.problem.simulate(Cases("train", range(MANY)))
+        # A step towards another case stays inside the bounds.
+        require_agreement(
             "log_likelihood", density, pairs.x, pairs.y, np.roll(pairs.x, 1, 0) - pairs.x
         )
 
@@ -140,7 +137,7 @@ class ProblemChecks:
             values[values > -np.inf] += latents.log_likelihood(z[values > -np.inf], y)
             return values
 
-        pairs = self.problem.simulate(Cases("train", range(PILOT + MANY)))
+        pairs = self.problem.simulate(Cases("train", range(MANY)))
         require(pairs.latents is not None, "The pairs lack their latents. Pass them to `measure`.")
         z = np.asarray(pairs.latents)
         require(
@@ -148,7 +145,7 @@ class ProblemChecks:
             "`latents.log_prior` rules out simulated cases. Widen `low` and `high`.",
         )
         steps = z.std(0) * stream("check").standard_normal(z.shape)
-        _require_agreement("latents.log_likelihood", density, z, pairs.y, steps)
+        require_agreement("latents.log_likelihood", density, z, pairs.y, steps)
 
     def _clean(self, pairs: Pairs) -> np.ndarray:
         if pairs.y_clean is not None:
@@ -156,47 +153,6 @@ class ProblemChecks:
         if "forward" in self.offers:
             return self.problem.forward(torch.tensor(pairs.x).double()).detach().numpy()
         return pairs.y
-
-
-def _require_agreement(
-    name: str, density: Density, truths: np.ndarray, ys: np.ndarray, steps: np.ndarray
-) -> None:
-    """Set each truth against a rival a step away. If the density is the simulator's, the one
-    that it favours by g nats is the truth with probability 1 / (1 + exp(-g))."""
-
-    def gaps(cases: range, lengths: np.ndarray) -> np.ndarray:
-        """(length, case)."""
-        reach = np.append(0, lengths)
-        values = np.array(
-            [density(truths[i] + np.multiply.outer(reach, steps[i]), ys[i]) for i in cases]
-        )
-        with np.errstate(invalid="ignore"):
-            return values[:, 0] - values[:, 1:].T
-
-    lengths = 0.5 ** np.arange(24)
-    mistakable = np.median(np.abs(gaps(range(PILOT), lengths)), axis=1) < 2.5
-    # Long steps show a density that is too sharp, and short ones one that is too flat.
-    found = gaps(range(PILOT, len(truths)), lengths[mistakable.argmax()] * np.array([1, 0.5]))
-    require(
-        (found > -np.inf).all(),
-        f"`{name}` is NaN, or rules out a simulated pair. It must describe what `simulate` does.",
-    )
-    deviation = max(map(_surprise, found), key=abs)
-    fault = "flat" if deviation > 0 else "sharp, or off centre"
-    require(
-        abs(deviation) < UNLIKELY,
-        f"`{name}` is at odds with the simulator: it is too {fault} (by {abs(deviation):.0f} sd). "
-        "Compare its noise level, its factor of 1/2 and its forward map with those in `simulate`.",
-    )
-
-
-def _surprise(gaps: np.ndarray) -> float:
-    """How much more often the truth was favoured than the gaps promised, in sd."""
-    gaps = gaps[gaps < np.inf]
-    size = np.abs(gaps).clip(0, 8)
-    chance = 1 / (1 + np.exp(-size))
-    excess = (size * ((gaps > 0) - chance)).sum()
-    return float(excess / np.sqrt((size**2 * chance * (1 - chance)).sum() + 1))
 
 
 def _close(a: np.ndarray, b: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,23 +8,15 @@ from cipbench.commands.defaults import STORE
 from cipbench.errors import InputError, require_choice
 from cipbench.progress import say
 from cipbench.registry import register, registry
-from cipbench.runs.plan import Cell, Settings, require_scopes
+from cipbench.runs.plan import Settings, require_scopes
 from cipbench.store.entries import Entries, Lookup
 from cipbench.store.records import Record, write_record
-from cipbench.suites.child import Setting, run_in_child
-from cipbench.suites.file import Suite, read_suite
-from cipbench.suites.jobs import Job, plan_jobs
+from cipbench.suites.child import Setting
+from cipbench.suites.file import read_suite
+from cipbench.suites.jobs import plan_jobs
 
 if TYPE_CHECKING:
-    from cipbench.machine import Machine
-
-
-@dataclass(frozen=True)
-class _Plan:
-    suite: Suite
-    tables: list[list[tuple[Job, Cell]]]
-    machine: "Machine"
-    """As each cell will find it, where that is known."""
+    from cipbench.suites.dispatch import Plan
 
 
 def plan_suite(
@@ -78,13 +70,14 @@ def run_suite(
 
     from cipbench.runs.record import make_record
     from cipbench.runs.runner import stored_phases
+    from cipbench.suites.dispatch import outcomes
 
     cells = {id(job): cell for table in plan.tables for job, cell in table}
     plugins = [str(file) for file in dict.fromkeys(registry().files.values())]
     limits = (plan.machine.threads, suite.timeout, suite.memory)
     setting = Setting(str(Path.cwd()), str(store), plugins, device, *limits, entries.token)
     records: dict[int, Record] = {}
-    for job, outcome in _outcomes(plan, entries, setting, workers, scheduler):
+    for job, outcome in outcomes(plan, entries, setting, workers, scheduler):
         record = outcome.get("record")
         if record is None:
             cell = cells[id(job)]
@@ -107,7 +100,7 @@ def _plan(
     split: str | None,
     settings: Settings,
     device: str,
-) -> _Plan:
+) -> "Plan":
     if workers is not None and not 1 <= workers <= 1024:
         raise InputError(f"The number of workers must be from 1 to 1024, not {workers}.")
     suite = read_suite(path)
@@ -125,39 +118,9 @@ def _plan(
         raise InputError(f"{path}: {error}") from error
 
     from cipbench.machine import Machine
+    from cipbench.suites.dispatch import Plan
 
     on_slurm = suite.slurm and not workers
     machine = Machine.detect("cpu" if on_slurm else device)
     cores = suite.slurm.cores if suite.slurm and on_slurm else machine.threads // (workers or 1)
-    return _Plan(suite, tables, replace(machine, threads=suite.threads or max(cores, 1)))
-
-
-def _outcomes(
-    plan: _Plan, entries: Entries, setting: Setting, workers: int | None, scheduler: str | None
-) -> Iterator[tuple[Job, dict[str, Any]]]:
-    import torch
-
-    from cipbench.runs.runner import run_cell
-
-    suite = plan.suite
-    if workers or scheduler or suite.slurm:
-        from cipbench.suites import cluster
-
-        gpus = []
-        if workers and plan.machine.device == "cuda":
-            gpus = cluster.visible_gpus(torch.cuda.device_count())
-            if workers > len(gpus):
-                raise InputError(f"{workers} workers need a GPU each, but there are {len(gpus)}.")
-        with cluster.connect(workers, scheduler, suite.slurm) as client:
-            if scheduler and not suite.threads:
-                setting = replace(setting, threads=cluster.share_of_cores(client))
-            jobs = [[job for job, _ in table] for table in plan.tables]
-            yield from cluster.outcomes(client, jobs, setting, gpus)
-        return
-    # Only a process can be stopped at a limit, or be given other threads in every library.
-    apart = suite.timeout or suite.memory or setting.threads != torch.get_num_threads()
-    for job, cell in (row for table in plan.tables for row in table):
-        if apart:
-            yield job, run_in_child(job, setting)
-        else:
-            yield job, {"record": run_cell(entries, cell, job.split, plan.machine, raised=())[0]}
+    return Plan(suite, tables, replace(machine, threads=suite.threads or max(cores, 1)))
