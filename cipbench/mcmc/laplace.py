@@ -65,7 +65,7 @@ def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixtur
         # loosely known parameter far to one side while the others follow, and then let it go.
         best, exact = fits[0], partial(latents.residuals, y=y)
         loose = np.linalg.inv(best.jac.T @ best.jac).diagonal() > FIRM**2
-        for index, side in product(np.flatnonzero(loose), (-1, 1)):
+        for index, side in product(np.flatnonzero(loose).tolist(), (-1, 1)):
             t = np.where(np.arange(size) == index, side, best.x).clip(low, high)
 
             def held(z: np.ndarray, index: int = index, side: int = side) -> np.ndarray:
