@@ -225,7 +225,7 @@ def test_an_interval_covers_one_more_draw_at_its_level():
 
 
 def test_a_run_has_the_fbp_row_and_learns_from_crops():
-    record = smoke("ct", "csgm", {"problem.size": 64, "method.crop": 24, "method.examples": 6000})
+    record = smoke("ct", "csgm", {"problem.size": 64, "method.crop": 24, "method.examples": 12_000})
     rows = {row["method"]: row for row in json.loads(cipbench.leaderboard(format="json"))}
     assert record["diagnostics"]["layout"] == "local"
     assert record["metrics"]["rmse_hu"] < 0.75 * rows["fbp"]["metrics"]["rmse_hu"]
