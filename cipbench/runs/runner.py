@@ -39,8 +39,8 @@ def run_cell(
         say(f"{cell.label} failed on {cell.task.problem.name}: {failure}")
     record = make_record(cell, split, machine, phases, failure)
     write_record(entries.root, record)
-    first = None if failure else next(drawn_by(phases["sample"]))
-    if first is not None and not preview_path(entries.root, record).exists():
+    wanted = not failure and not preview_path(entries.root, record).exists()
+    if wanted and (first := next(drawn_by(phases["sample"]))) is not None:
         save_preview(entries.root, record, cell.task.problem, phases, first)
     return record, phases
 
