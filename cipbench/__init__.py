@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 # Names load on first use, so that `cipbench --help` does not wait for NumPy or torch.
 EXPORTS = {
     "Cases": "interfaces.problem",
+    "Constant": "interfaces.constant",
     "GaussianNoise": "interfaces.noise",
     "InputError": "errors",
     "Latents": "interfaces.latents",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from cipbench.commands.suite import plan_suite as plan_suite
     from cipbench.commands.suite import run_suite as run_suite
     from cipbench.errors import InputError as InputError
+    from cipbench.interfaces.constant import Constant as Constant
     from cipbench.interfaces.latents import Latents as Latents
     from cipbench.interfaces.method import Method as Method
     from cipbench.interfaces.noise import GaussianNoise as GaussianNoise

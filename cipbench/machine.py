@@ -1,5 +1,6 @@
 """The hardware and libraries that a timed result belongs to."""
 
+import ctypes
 import platform
 import resource
 import sys
@@ -11,6 +12,8 @@ import torch
 
 from cipbench.errors import InputError, require_choice
 from cipbench.interfaces.meter import Meter
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Machine:
             raise InputError(
                 f"No CUDA GPU is available: torch {torch.__version__} {cause}. Use --device cpu."
             )
+        _reuse_freed_memory()
         cpu = str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
         gpu = torch.cuda.get_device_name() if device == "cuda" else None
         return cls(device, cpu, gpu, torch.get_num_threads(), fastest_precision(device))
@@ -56,6 +60,15 @@ def fastest_precision(device: str) -> str:
         in_use = torch.backends.cpu.get_cpu_capability() == "AVX512"
         native = in_use and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return "bfloat16" if native else "float32"
+
+
+def _reuse_freed_memory() -> None:
+    """By default glibc hands each step's tensors back to the kernel, and a fifth of a U-Net's
+    time goes on faulting their pages in again."""
+    if sys.platform == "linux":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**29)
 
 
 def versions() -> dict[str, str]:

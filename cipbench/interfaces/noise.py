@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from cipbench.interfaces.constant import Constant
 
 if TYPE_CHECKING:
     import torch
@@ -34,12 +37,16 @@ class GaussianNoise(Noise):
     def __init__(self, sd: ArrayLike) -> None:
         self.sd = np.asarray(sd, dtype=float)
 
+    @cached_property
+    def _sd(self) -> Constant:
+        return Constant(self.sd)
+
     def sample(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return clean + self.sd * rng.standard_normal(clean.shape)
 
     def resample(self, clean: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
         noise = clean.new_empty(clean.shape).normal_(generator=generator)
-        return clean + clean.new_tensor(self.sd) * noise
+        return clean.addcmul(self._sd.like(clean), noise)
 
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return -0.5 * ((y - clean) / clean.new_tensor(self.sd)).square().flatten(1).sum(1)
+        return -0.5 * ((y - clean) / self._sd.like(clean)).square().flatten(1).sum(1)

@@ -81,7 +81,7 @@ def noise_levels(largest: float, smallest: float, count: int) -> list[float]:
 
 def solve(denoise: Denoise, x: Tensor, sigmas: Sequence[float]) -> Tensor:
     """DPM-Solver++(2M) (Lu et al. 2022) from x at sigmas[0], one evaluation a level."""
-    levels = x.new_tensor(sigmas)[:, None]
+    levels = [x.new_full((1,), sigma) for sigma in sigmas]
     denoised = target = denoise(x, levels[0])
     for i in range(1, len(sigmas)):
         x = torch.lerp(target, x, sigmas[i] / sigmas[i - 1])

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from cipbench.interfaces.view import TrainingData
     from cipbench.learning.method import LearnedMethod
 
-CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**23}  # values of x that pass through a network at once
+CHUNK_VALUES = 2**18  # of x, that pass through a network at once on a CPU
+GPU_BYTES_A_VALUE = 2**13  # room for the widest network, the paper's, in float32
 
 
 class Model(nn.Module, ABC):
@@ -115,7 +116,7 @@ class Model(nn.Module, ABC):
 
     def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         generator = self.seeded(rng)
-        chunk = max(CHUNK_VALUES[self.device] // max(math.prod(self.x_code.shape), 128), 1)
+        chunk = max(_chunk_values(self.device) // max(math.prod(self.x_code.shape), 128), 1)
         x = np.empty((draws, *self.problem.x.shape), np.float32)
         with torch.no_grad():
             code = self.encode_y(torch.as_tensor(y[None], dtype=torch.float32, device=self.device))
@@ -190,3 +191,9 @@ class Model(nn.Module, ABC):
                 x, code(clean), lambda rows, g: rows.addcmul_(gain, normal(rows.shape, g))
             )
         return Batches(x, clean, lambda rows, g: self.encode_y(noise.resample(rows, g)))
+
+
+def _chunk_values(device: str) -> int:
+    if device == "cpu":
+        return CHUNK_VALUES
+    return int(torch.cuda.get_device_properties(device).total_memory) // GPU_BYTES_A_VALUE

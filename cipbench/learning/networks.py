@@ -175,7 +175,8 @@ def kind_for(layout: str) -> Kind:
 
 def paint(h: Tensor) -> Tensor:
     """Each layer covers those before it with its level, as far as its mask says."""
-    levels, masks = h.chunk(2, 1)
+    # With channels last, a layer's few channels would be too short a run for vector instructions.
+    levels, masks = h.contiguous().chunk(2, 1)
     layers = zip((levels + 1).chunk(MASKS, 1), (4 * masks).sigmoid().chunk(MASKS, 1), strict=True)
     field = torch.mul(*next(layers))
     for level, mask in layers:

@@ -83,7 +83,7 @@ def train(
     def share_done() -> float:
         if options.seconds is None:
             return float(state.step / steps)
-        spent = meter.read()["seconds"] / options.seconds
+        spent = (time.monotonic() - origin) / options.seconds
         return min(max((spent - begin) / (end - begin), 0.0), 1.0)
 
     def step(share: float) -> None:
@@ -108,6 +108,7 @@ def train(
         with meter.warming_up():
             state.flops_per_step = count_flops(lambda: step(0.0))
 
+    origin = time.monotonic() - meter.read()["seconds"]  # each reading would wait for a GPU
     share = first = share_done()
     started = saved = time.monotonic()
     announced, checks = False, min(HELD_OUT_CHECKS, steps // 100)

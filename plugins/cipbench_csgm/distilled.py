@@ -6,8 +6,6 @@ The first gives a rough draw. The second sees it under the same noise, scaled to
 import operator
 from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +14,20 @@ from torch import Generator, Tensor, nn
 from cipbench.learning.batches import Batches
 from cipbench.learning.centred import Centre
 from cipbench.learning.codes import Code
+from cipbench.learning.losses import mean_square
 from cipbench.learning.method import LearnedMethod
 from cipbench.learning.training import Objective, Recipe, train
+from cipbench.progress import progress
 from cipbench_csgm.tuned import ScoreModel
 
 OWN = {
-    "vector": {"examples": 400_000, "batch": 256, "learning_rate": 2e-3, "sigma_middle": 0.5},
-    "subspace": {"examples": 800_000, "batch": 256, "learning_rate": 1e-3, "sigma_middle": 2.0},
+    "vector": {"examples": 1_000_000, "batch": 256, "learning_rate": 2e-3, "sigma_middle": 0.5},
+    "subspace": {"examples": 1_600_000, "batch": 512, "learning_rate": 6e-4, "sigma_middle": 2.0},
     "grid": {"examples": 12_000, "batch": 16, "learning_rate": 1e-3, "sigma_middle": 1.5},
     "local": {"examples": 16_000, "batch": 16, "learning_rate": 1e-3, "sigma_middle": 1.5},
 }
+REUSE = 8  # a teacher's draw costs more than a step on it, and is worth about this many
+MOST_VALUES = 2**27  # kept of the teacher's draws
 
 
 class DistilledModel(ScoreModel):
@@ -45,34 +47,45 @@ class DistilledModel(ScoreModel):
 
     def learn(self, batches: Batches, rng: np.random.Generator) -> None:
         assert isinstance(self.context.base, LearnedMethod)
-        teacher: Any = self.context.base.model
+        teacher = self.context.base.model
         self.load_state_dict(teacher.state_dict(), strict=False)
-        self.finisher.load_state_dict(teacher.denoiser.state_dict(), strict=False)
-        self._teach = teacher.denoiser.forward, teacher.denoiser.network.embed
+        self.finisher.load_state_dict(self.denoiser.state_dict(), strict=False)
         super().learn(batches, rng)
 
     def learn_centre(self, centre: Centre, batches: Batches, rng: np.random.Generator) -> None:
         """It is the teacher's."""
 
     def learn_rest(self, batches: Batches, start: float, rng: np.random.Generator) -> None:
-        denoise, embed = self._teach
+        lessons = self._lessons(batches, self.seeded(rng))
 
         def loss(generator: Generator) -> Tensor:
-            _, y = batches.draw(self.options.batch, generator)
-            noise = self.sigma_max * self.noise_like_x(len(y), y, generator)
+            paths, y = lessons.draw(self.options.batch, generator)
+            noise, end = paths.unbind(1)
             with self.autocast():
-                with torch.no_grad():
-                    end = self.solved(partial(denoise, context=embed(y)), len(y), noise, True)
                 drawn = self._two_steps(operator.call, noise, self.denoiser.network.embed(y))
             # Not squared, or where the solver's paths part the student would land between them.
-            return ((drawn - end).square().flatten(1).mean(1) + 1e-8).sqrt().mean()
+            return (mean_square(drawn - end, self.coarse) + 1e-8).sqrt().mean()
 
         train(self, [Objective(nn.ModuleList([self.denoiser, self.finisher]), loss)], Recipe(), rng)
 
+    @torch.no_grad()
+    def _lessons(self, batches: Batches, generator: Generator) -> Batches:
+        """Noise and where the solver takes it, for each y. So far `denoiser` is the teacher's."""
+        options, paths, given = self.options, [], []
+        wanted = options.examples * options.effort / REUSE
+        with progress("Drawing from the teacher") as show:
+            while len(paths) * options.batch < wanted:
+                _, y = batches.draw(options.batch, generator)
+                with self.autocast():
+                    noise, context = self.begin(y, len(y), generator)
+                    paths.append(torch.stack([noise, self.solved(noise, context, True)], 1))
+                given.append(y)
+                wanted = min(wanted, MOST_VALUES / (paths[0][0].numel() + y[0].numel()))
+                show(min(len(paths) * options.batch / wanted, 1))
+        return Batches(torch.cat(paths), torch.cat(given), lambda rows, _: rows)
+
     def draw_rest(self, y: Tensor, count: int, generator: Generator, fitting: bool) -> Tensor:
-        context = self.counted(self.denoiser.network.embed, y, whole=False)
-        noise = self.sigma_max * self.noise_like_x(count, y, generator)
-        return self._two_steps(self.counted, noise, context)
+        return self._two_steps(self.counted, *self.begin(y, count, generator))
 
     def _two_steps(self, call: Callable[..., Tensor], noise: Tensor, context: Tensor) -> Tensor:
         middle = torch.full_like(self.sigma_max[None], self.options.sigma_middle)

@@ -1,5 +1,7 @@
 """The tuned score model: how it trains and how it draws."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Generator, Tensor
@@ -10,7 +12,6 @@ from cipbench.learning.centred import CentredModel
 from cipbench.learning.codes import Code
 from cipbench.learning.diffusion import (
     STYLE_SIZE,
-    Denoise,
     Denoiser,
     drowning_level,
     noise_levels,
@@ -48,8 +49,8 @@ class ScoreModel(CentredModel):
             "sigma_min": 0.1,
         },
         "grid": {
-            "examples": 680_000,
-            "centre": 0.8,
+            "examples": 1_000_000,
+            "centre": 0.86,
             "batch": 64,
             "learning_rate": 3e-3,
             "weight_decay": 0.15,
@@ -91,15 +92,24 @@ class ScoreModel(CentredModel):
         train_supervised(self, self.denoiser, loss, batches, recipe, rng)
 
     def draw_rest(self, y: Tensor, count: int, generator: Generator, fitting: bool) -> Tensor:
-        context = self.counted(self.denoiser.network.embed, y, whole=False)
-        noise = self.sigma_max * self.noise_like_x(count, y, generator)
-        return self.solved(
-            lambda *inputs: self.counted(self.denoiser, *inputs, context), len(y), noise, fitting
-        )
+        return self.solved(*self.begin(y, count, generator), fitting)
 
-    def solved(self, denoise: Denoise, cases: int, noise: Tensor, fitting: bool) -> Tensor:
+    def begin(self, y: Tensor, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
+        """The noise that draws start from, and what the network makes of y."""
+        context = self.counted(self.denoiser.network.embed, y, whole=False)
+        return self.sigma_max * self.noise_like_x(count, y, generator), context
+
+    @cached_property
+    def _largest(self) -> float:
+        """`sigma_max` on the host, read once it is fitted."""
+        return float(self.sigma_max)
+
+    def solved(self, noise: Tensor, context: Tensor, fitting: bool) -> Tensor:
+        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
+            return self.counted(self.denoiser, x, sigma, context)
+
         solver = self.defaults[self.x_code.layout] if fitting else vars(self.options)
-        sigmas = noise_levels(float(self.sigma_max), solver["sigma_min"], solver["steps"])
+        sigmas = noise_levels(self._largest, solver["sigma_min"], solver["steps"])
         # Noise around zero would pull every draw towards the prior's mean.
-        mean = denoise(torch.zeros_like(noise[:cases]), self.sigma_max[None])
+        mean = denoise(torch.zeros_like(noise[: len(context)]), self.sigma_max[None])
         return solve(denoise, mean + noise, sigmas)

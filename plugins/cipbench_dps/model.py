@@ -48,7 +48,7 @@ class GuidedPrior(Model):
         sigmas = noise_levels(float(self.sigma_max), self.options.sigma_min, self.options.steps)
         x = sigmas[0] * normal((count, *self.x_code.shape), generator)
         for sigma, lower in pairwise(sigmas):
-            denoised, gradient = self.guided(x, y.new_tensor([sigma]), context, y[0])
+            denoised, gradient = self.guided(x, x.new_full((1,), sigma), context, y[0])
             variance = sigma**2 - lower**2
             # Early on D is a poor stand-in for x, and a sharp likelihood would throw x far off.
             # So no push is longer than the noise that this step removes.
@@ -56,7 +56,7 @@ class GuidedPrior(Model):
             push = variance * per_channel(longest.clamp_max(self.options.weight), x) * gradient
             x = torch.lerp(denoised, x, (lower / sigma) ** 2) + push
             x += lower / sigma * variance**0.5 * normal(x.shape, generator)
-        return self.counted(self.denoiser, x, y.new_tensor(sigmas[-1:]), context)
+        return self.counted(self.denoiser, x, x.new_full((1,), sigmas[-1]), context)
 
     @torch.enable_grad()
     def guided(self, x: Tensor, sigma: Tensor, context: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

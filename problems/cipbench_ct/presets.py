@@ -11,7 +11,7 @@ METHOD_PRESETS: dict[str, Presets] = {
     **{name: {"smoke": BRIEF} for name in ("csgm", "cgan", "direct")},
     "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS},
     "dps": {"smoke": BRIEF, "cpu": {"examples": 100_000, "problem.draws": 16}},
-    "sbi": {"cpu": {"examples": 60_000, "problem.draws": 32}},
+    "sbi": {"cpu": {"examples": 80_000}},  # about as long as csgm trains
     "mcmc": {
         "smoke": {"population": 128, "chains": 4, "jumps": 3, "max_sweeps": 16},
         **{

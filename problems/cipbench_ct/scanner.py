@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cipbench import Constant
 from cipbench_ct.geometry import AIR, radii
 from cipbench_ct.projector import Projector, projector
 
@@ -51,11 +52,11 @@ class Scanner:
         """(batch, views, size) -> (batch, size, size) in HU. What some views miss is air."""
         integrals = (self.photons / counts.clamp_min(FEWEST_COUNTS)).log()
         with torch.autocast(counts.device.type, enabled=False):
-            filtered = integrals @ self._filter.to(counts)
-        return self.projector.backproject(filtered) * self._seen.to(counts) + AIR
+            filtered = integrals @ self._filter.like(counts)
+        return self.projector.backproject(filtered) * self._seen.like(counts) + AIR
 
     @cached_property
-    def _filter(self) -> Tensor:
+    def _filter(self) -> Constant:
         """As a matrix. The ramp is sampled in space: sampled in frequency it shifts every HU."""
         length = 4 * self.size
         lags = np.fft.fftfreq(length, 1 / length).round()
@@ -63,8 +64,8 @@ class Scanner:
         window = WINDOWS[self.filter](np.fft.rfftfreq(length))
         kernel = np.fft.irfft(np.fft.rfft(ramp) * window) * np.pi / self.views / self.attenuation
         bins = np.arange(self.size)
-        return torch.from_numpy(kernel[bins[:, None] - bins])
+        return Constant(kernel[bins[:, None] - bins])
 
     @cached_property
-    def _seen(self) -> Tensor:
-        return torch.from_numpy(radii(self.size, 1.0) < self.size / 2)
+    def _seen(self) -> Constant:
+        return Constant(radii(self.size, 1.0) < self.size / 2)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cipbench import Cases, GaussianNoise, Pairs, Posterior, Problem, Quantity, hookimpl
+from cipbench import Cases, Constant, GaussianNoise, Pairs, Posterior, Problem, Quantity, hookimpl
 from cipbench_heat.physics import NODES, propagator
 from cipbench_heat.posterior import ExactPosterior
 from cipbench_heat.presets import METHOD_PRESETS
@@ -14,6 +14,8 @@ from cipbench_heat.prior import Rectangles, fields
 
 if TYPE_CHECKING:
     import torch
+
+PROPAGATOR = Constant(propagator())
 
 
 class Heat(Problem):
@@ -32,7 +34,7 @@ class Heat(Problem):
         return self.measure(fields(z), cases, z)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        E = x.new_tensor(propagator())
+        E = PROPAGATOR.like(x)
         return E @ x @ E.T
 
     def reference(self, y: np.ndarray) -> Posterior:

@@ -41,6 +41,7 @@ METHOD_PRESETS: dict[str, Presets] = {
     "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS},
     "dps": {"smoke": BRIEF, "cpu": {"problem.draws": 32}},
     "direct": {"smoke": BRIEF},
+    "sbi": {"cpu": {"examples": 720_000}},  # about as long as csgm trains
     "mcmc": {
         "smoke": {"population": 64, "chains": 4, "jumps": 3, "max_sweeps": 16},
         **{

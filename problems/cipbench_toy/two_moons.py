@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cipbench import Posterior, Quantity
+from cipbench import Constant, Posterior, Quantity
 from cipbench.mcmc.rejection import until_enough
 from cipbench_toy.boxed import BoxedProblem
 
@@ -45,13 +45,14 @@ class TwoMoons(BoxedProblem):
     name = "two-moons"
     x = Quantity((2,), bounds=(-1.0, 1.0))
     y_shape = (2,)
+    _rotation = Constant(ROTATION)
 
     def observe(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         along, across = x @ ROTATION
         return half_circle(1, rng)[0] + (-abs(along), across)
 
     def log_likelihood(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        along, across = (x @ x.new_tensor(ROTATION)).T
+        along, across = (x @ self._rotation.like(x)).T
         u, v = y[0] + along.abs() - CENTRE, y[1] - across
         radius = u.hypot(v)
         return (-0.5 * ((radius - RADIUS) / RADIUS_SD) ** 2 - radius.log()).where(u > 0, -np.inf)
