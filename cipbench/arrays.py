@@ -1,6 +1,5 @@
 """Array files that users hand in and get back."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,18 +56,6 @@ def open_array(path: Path) -> np.ndarray:
         raise InputError(
             f"{path} is not a whole .npy file of numbers, as numpy.save writes it: {error}"
         ) from error
-
-
-def require_writable(path: Path, *inputs: object) -> None:
-    """Refuse a bad output path before the work, not after it."""
-    if path.is_dir():
-        raise InputError(f"The output {path} is a folder; name a file.")
-    for source in inputs:
-        if isinstance(source, str | Path) and path.exists() and path.samefile(source):
-            raise InputError(f"The output {path} would overwrite the input {source}.")
-    existing = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        raise InputError(f"Cannot write {path}: {existing} is not a writable folder.")
 
 
 @contextmanager

@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 
 import cipbench
+from cipbench.interfaces.meter import Meter
+from cipbench.learning.method import LearnedMethod
 from cipbench.registry import registry
 from cipbench.runs.plan import plan_cells, plan_task
+from cipbench.seeds import stream
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 SIMULATED = sorted(registry().problems.keys() - {"pairs"})
+LEARNED = [name for name, cls in registry().methods.items() if issubclass(cls, LearnedMethod)]
 COMMAND = [sys.executable, "-m", "cipbench"]
 
 
@@ -23,6 +27,30 @@ def smoke(problem, method, settings=None, **arguments):
 def plan(problem, method, preset="smoke", settings=None):
     [cell] = plan_cells(plan_task(problem, preset, settings or {}), [method], 0, settings or {})
     return cell
+
+
+def fit_in_memory(cell, pairs, device="cpu"):
+    """The fit that the runner would make, never saved or checkpointed."""
+    base = cell.base and fit_in_memory(cell.base, pairs, device)
+    method = cell.create(Meter(), device=device, base=base)
+    method.fit(cipbench.TrainingData(pairs, Meter()), stream("fit", method.name, cell.seed))
+    return method
+
+
+def supported():
+    """Every simulated problem with every method that can run on it."""
+    offers = {name: plan_task(name, "smoke", {}).problem.offers() for name in SIMULATED}
+    methods = registry().methods.items()
+    return [(p, method) for p in offers for method, cls in methods if cls.needs <= offers[p]]
+
+
+def brief(method):
+    """Settings for a few steps, cases and draws."""
+    settings = {"problem.cases": 2, "problem.draws": 2}
+    if method in LEARNED:
+        for name in filter(None, (method, registry().method(method).builds_on)):
+            settings |= {f"{name}.examples": 120, f"{name}.batch": 4}
+    return settings
 
 
 def simulate(problem, count, split="validation"):

@@ -52,17 +52,13 @@ def run(
     if suite is None:
         if dry_run or workers is not None or scheduler:
             raise InputError("--dry-run, --workers and --scheduler take a suite file.")
-        records = [
-            record
-            for one in dict.fromkeys(seed or [0])
-            for record in cipbench.run(
-                problem or [], method or [], seed=one, label=label, fresh=fresh, **shared
-            )
-        ]
+        records = cipbench.run(
+            problem or [], method or [], seed=seed or 0, label=label, fresh=fresh, **shared
+        )
     elif problem or method or label:
         raise InputError("A suite file names its own problems, methods and labels.")
     elif dry_run:
-        from cipbench.reports.listing import cells_text
+        from cipbench.reports.dry_run import cells_text
 
         cells = cipbench.plan_suite(suite, workers=workers, seeds=seed, **shared)
         print(json.dumps(cells) if as_json else cells_text(cells))

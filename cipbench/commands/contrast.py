@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cipbench.arrays import read_numbers, require_writable
+from cipbench.arrays import read_numbers
+from cipbench.commands.outputs import require_writable
 from cipbench.errors import InputError
 from cipbench.scores.contrast import contrasts, interval
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cipbench.arrays import require_writable
 from cipbench.commands.defaults import PRESET, STORE
+from cipbench.commands.outputs import require_writable
 from cipbench.registry import ProblemLike
 from cipbench.runs.data import read_pairs, simulate
 from cipbench.runs.plan import Settings, plan_task, require_scopes

@@ -1,8 +1,8 @@
 from pathlib import Path
 from typing import Any
 
-from cipbench.arrays import require_writable
 from cipbench.commands.defaults import PRESET, STORE
+from cipbench.commands.outputs import require_writable
 from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs.plan import Settings, plan_cells, plan_task
 from cipbench.store.entries import Entries

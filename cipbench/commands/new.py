@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 from string import Template
 
-from cipbench.arrays import require_writable
+from cipbench.commands.outputs import require_writable
 from cipbench.errors import InputError, require_choice
 from cipbench.registry import registry
 from cipbench.store.files import atomic

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from cipbench.arrays import require_writable
 from cipbench.commands.defaults import STORE
+from cipbench.commands.outputs import require_writable
 from cipbench.reports.ranking import boards
 from cipbench.store.files import atomic
 from cipbench.store.records import require_records

@@ -15,7 +15,7 @@ def run(
     method: MethodLike | Sequence[MethodLike],
     *,
     preset: str = PRESET,
-    seed: int = 0,
+    seed: int | Sequence[int] = 0,
     settings: Settings | None = None,
     split: str = "test",
     label: str | None = None,
@@ -25,14 +25,19 @@ def run(
 ) -> list[Record]:
     """Simulate, fit, sample and score each method on each problem, and store the records.
 
-    Returns one record for each pair, failed ones included. The `reference` and `prior` rows
-    are added to the store as well.
+    Returns one record for each pair and seed, failed ones included. The `reference` and `prior`
+    rows are added to the store as well.
     """
     require_choice("split", split, ("test", "validation"))
     tasks = [plan_task(one, preset, settings or {}) for one in _several(problem)]
     if not tasks:
         raise InputError("Name at least one problem with --problem.")
-    plans = [plan_cells(task, _several(method), seed, settings or {}, label) for task in tasks]
+    methods = _several(method)
+    plans = [
+        plan_cells(task, methods, one, settings or {}, label)
+        for one in _several(seed)
+        for task in tasks
+    ]
     entries = Entries(Path(store), fresh)
 
     # Imported only now, so that a misspelt name is answered without waiting for torch.

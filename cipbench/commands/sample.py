@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cipbench.arrays import array_writer, open_array, read_measurements, require_writable
+from cipbench.arrays import array_writer, open_array, read_measurements
 from cipbench.commands.defaults import PRESET, STORE
+from cipbench.commands.outputs import require_writable
 from cipbench.errors import InputError, RunError, located
 from cipbench.interfaces.method import NoDraws
 from cipbench.models.verdict import calibration_text, familiarity_text
@@ -58,7 +59,7 @@ def sample(
     else:
         raise InputError("Give either --model, or both --problem and --method.")
     cases = read_measurements(measurements, cell.task.problem.y_shape)
-    paths = {} if output is None else companions(Path(output))
+    paths = {} if output is None else _companions(Path(output))
     for path in paths.values():
         require_writable(path, measurements)
 
@@ -110,7 +111,7 @@ def sample(
     return open_array(paths["draws"])
 
 
-def companions(output: Path) -> dict[str, Path]:
+def _companions(output: Path) -> dict[str, Path]:
     """The files that `sample` writes, by what they hold."""
     stem = output.name.removesuffix(".npy")
     return {"draws": output} | {

@@ -1,4 +1,4 @@
-"""The text of `cipbench list` and of a dry run."""
+"""The text of `cipbench list`."""
 
 import json
 from typing import Any
@@ -24,23 +24,3 @@ def _option(key: str, option: dict[str, Any]) -> str:
     choices = f" ({'|'.join(map(str, option['choices']))})" if option["choices"] else ""
     scope = "sampling: " if option["affects"] == "sample" else ""
     return f"      {setting:<26} {scope}{option['description']}{choices}".rstrip()
-
-
-def cells_text(cells: list[dict[str, Any]]) -> str:
-    from tabulate import tabulate
-
-    lines = [
-        [
-            cell["problem"],
-            " ".join(f"{k[8:]}={v}" for k, v in cell["settings"].items() if k[:8] == "problem."),
-            cell["label"],
-            cell["seed"],
-            "all" if "score" in cell["stored"] else ", ".join(cell["stored"]) or "nothing",
-        ]
-        for cell in cells
-    ]
-    left = sum("score" not in cell["stored"] for cell in cells)
-    grid = tabulate(
-        lines, ["problem", "options", "method", "seed", "stored"], disable_numparse=True
-    )
-    return f"{grid}\n\n{len(cells)} cells, {left} with work to do."

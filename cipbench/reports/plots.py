@@ -20,6 +20,12 @@ SHORTEST = 0.01  # seconds, so that a log axis can show every row
 
 
 def error_against_time(rows: Sequence[Row], metric: str) -> str | None:
+    axes = new_axes()
+    draw_error_against_time(axes, rows, metric)
+    return data_url(axes) if axes.lines else None
+
+
+def draw_error_against_time(axes: Axes, rows: Sequence[Row], metric: str) -> None:
     points = [
         (number, row, max((row.seconds["train"] or 0) + sample, SHORTEST), score)
         for number, row in enumerate(rows)
@@ -27,8 +33,7 @@ def error_against_time(rows: Sequence[Row], metric: str) -> str | None:
         and (score := row.metrics.get(metric)) is not None
     ]
     if not points:
-        return None
-    axes = new_axes()
+        return
     for number, row, seconds, score in points:
         if row.interval:
             axes.vlines(seconds, *row.interval, color=COLORS[number], linewidth=1)
@@ -48,7 +53,6 @@ def error_against_time(rows: Sequence[Row], metric: str) -> str | None:
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(scores.max()) - 2))
     axes.set(xscale="log", xlabel="training and sampling, s", ylabel=heading(metric))
     axes.margins(0.08)
-    return data_url(axes)
 
 
 def calibration(rows: Sequence[Row]) -> dict[str, str]:
@@ -74,8 +78,8 @@ def calibration(rows: Sequence[Row]) -> dict[str, str]:
     return plots
 
 
-def new_axes(width: float = 3.8, height: float = 3.0) -> Axes:
-    axes = Figure(figsize=(width, height), layout="constrained").add_subplot()
+def new_axes() -> Axes:
+    axes = Figure(figsize=(3.8, 3.0), layout="constrained").add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 

@@ -6,6 +6,7 @@ Draws are (draws, values) and the truth is (values,), all float64.
 import numpy as np
 
 BLOCK = 512  # rows and columns of the distance matrix held at once
+CACHED_VALUES = 2**16  # that a pass over the draws takes at a time
 
 
 def mean_distance(a: np.ndarray, b: np.ndarray | None = None) -> float:
@@ -43,6 +44,10 @@ def crps(draws: np.ndarray, truth: np.ndarray) -> float:
     """The energy score of each value alone, averaged. Sorting makes the pair term linear."""
     count = len(draws)
     weights = (2 * np.arange(count) - count + 1) / (count * (count - 1))
-    errors = np.ascontiguousarray((draws - truth).T)
-    errors.sort()
-    return float(np.abs(errors).mean() - (errors @ weights).mean())
+    total, width = 0.0, max(CACHED_VALUES // count, 8)
+    for start in range(0, len(truth), width):
+        some = slice(start, start + width)
+        errors = np.ascontiguousarray((draws[:, some] - truth[some]).T)
+        errors.sort()
+        total += np.abs(errors).sum() / count - (errors @ weights).sum()
+    return float(total / len(truth))

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import smirnov
 
+from cipbench.scores.proper import CACHED_VALUES
+
 
 def rank(values: np.ndarray, rng: np.random.Generator) -> float:
     """The place of values[0] among all the values: uniform on (0, 1), ties broken at random."""
@@ -21,5 +23,10 @@ def uniformity(ranks: np.ndarray) -> dict[str, float]:
 
 def roughness(fields: np.ndarray) -> np.ndarray:
     """The sum of squared steps between neighbouring pixels, (batch, ..., rows, columns)."""
-    steps = (np.diff(fields, axis=axis).reshape(len(fields), -1) for axis in (-2, -1))
-    return np.sum([np.einsum("ij,ij->i", step, step) for step in steps], axis=0)
+    size, sums = max(CACHED_VALUES // fields[0].size, 1), np.zeros(len(fields))
+    for start in range(0, len(fields), size):
+        some = fields[start : start + size]
+        for axis in (-2, -1):
+            steps = np.diff(some, axis=axis).reshape(len(some), -1)
+            sums[start : start + size] += np.vecdot(steps, steps)
+    return sums

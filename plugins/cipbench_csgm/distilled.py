@@ -71,7 +71,9 @@ class DistilledModel(ScoreModel):
     @torch.no_grad()
     def _lessons(self, batches: Batches, generator: Generator) -> Batches:
         """Noise and where the solver takes it, for each y. So far `denoiser` is the teacher's."""
-        options, paths, given = self.options, [], []
+        options = self.options
+        paths: list[Tensor] = []
+        given: list[Tensor] = []
         wanted = options.examples * options.effort / REUSE
         with progress("Drawing from the teacher") as show:
             while len(paths) * options.batch < wanted:

@@ -15,6 +15,7 @@ from sbi.neural_nets.embedding_nets import CNNEmbedding
 from torch import Tensor, nn
 
 from cipbench import Method, TrainingData, global_seed
+from cipbench.learning.codes import Code
 from cipbench.progress import progress
 from cipbench.store.files import read_weights, write_weights
 
@@ -46,16 +47,16 @@ class Estimator(nn.Module):
     @classmethod
     def fitted(cls, method: Method, data: TrainingData, rng: np.random.Generator) -> Self:
         x, y = torch.tensor(data.x).flatten(1), _seen(method.problem, torch.tensor(data.y))
-        y_sd = y.double().std(0) if y.ndim == 2 else y.double().var(0).mean((1, 2), True).sqrt()
+        x_code, y_code = Code.standard(x), Code.standard(y)
         scaling = {
-            "x_mean": x.mean(0),
-            "x_sd": x.double().std(0).float(),
-            "y_mean": y.mean(0),
-            "y_sd": torch.where(y_sd > 0, y_sd, 1).float(),
+            "x_mean": x_code.mean,
+            "x_sd": x_code.scale,
+            "y_mean": y_code.mean,
+            "y_sd": torch.where(y_code.scale > 0, y_code.scale, 1),
         }
         with global_seed(rng, method.device), warnings.catch_warnings(action="ignore"):
             self = cls(method, scaling)
-            self._train(((x - scaling["x_mean"]) / scaling["x_sd"])[:, self.varies], data, method)
+            self._train(x_code(x)[:, self.varies], data, method)
         return self
 
     @classmethod

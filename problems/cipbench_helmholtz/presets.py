@@ -4,6 +4,8 @@ from cipbench.interfaces.plugin import Presets
 
 BRIEF = {"examples": 640, "batch": 16, "width": 8}
 FEW_STEPS = {"critic_steps": 2, "latent_size": 32}  # or the generator gets too few updates
+# A GPU would idle through the steps that suit a CPU.
+WIDE, WIDE_GAN = {"batch": 256, "width": 32}, {"batch": 64, "width": 32}
 METHOD_PRESETS: dict[str, Presets] = {
     "csgm-ncsn": {
         "cpu": {
@@ -27,6 +29,7 @@ METHOD_PRESETS: dict[str, Presets] = {
     },
     "cgan": {
         "smoke": BRIEF,
+        "gpu": WIDE_GAN,
         "paper": {
             "latent_size": 50,
             "penalty": 0.1,
@@ -37,10 +40,11 @@ METHOD_PRESETS: dict[str, Presets] = {
             "learning_rate": 1e-4,
         },
     },
-    "csgm": {"smoke": BRIEF},
-    "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS},
-    "dps": {"smoke": BRIEF, "cpu": {"problem.draws": 32}},
-    "direct": {"smoke": BRIEF},
+    "csgm": {"smoke": BRIEF, "gpu": WIDE},
+    "csgm-fast": {"gpu": {"batch": 64}},
+    "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS | WIDE_GAN},
+    "dps": {"smoke": BRIEF, "cpu": {"problem.draws": 32}, "gpu": WIDE},
+    "direct": {"smoke": BRIEF, "gpu": WIDE},
     "sbi": {"cpu": {"examples": 720_000}},  # about as long as csgm trains
     "mcmc": {
         "smoke": {"population": 64, "chains": 4, "jumps": 3, "max_sweeps": 16},

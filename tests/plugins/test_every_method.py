@@ -7,26 +7,18 @@ import pytest
 import torch
 
 import cipbench
-from cipbench.interfaces.meter import Meter
-from cipbench.interfaces.view import TrainingData
 from cipbench.learning import training
-from cipbench.learning.method import LearnedMethod
 from cipbench.learning.state import TrainingState
 from cipbench.registry import registry
 from cipbench.runs.data import read_pairs, simulate
 from cipbench.runs.draws import draw_case
-from cipbench.runs.plan import plan_task
-from cipbench.seeds import stream
 from cipbench.store.entries import Entries
-from helpers import SIMULATED, plan
+from helpers import LEARNED, brief, fit_in_memory, plan, supported
 
 PAIRS = [
     (problem, method, {})
-    for problem, offers in (
-        (name, plan_task(name, "smoke", {}).problem.offers()) for name in SIMULATED
-    )
-    for method, cls in registry().methods.items()
-    if cls.needs <= offers and (method != "sbi" or problem in ("heat", "ct", "slcp"))
+    for problem, method in supported()
+    if method != "sbi" or problem in ("heat", "ct", "slcp")
 ]
 PLAIN = [
     (
@@ -36,23 +28,17 @@ PLAIN = [
     )
 ]
 STORE = Path(".cipbench")
-no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 class Killed(BaseException): ...
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=no_gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize(("problem", "method", "settings"), PAIRS + PLAIN)
 def test_conformance(problem, method, settings, device, monkeypatch, capsys):
-    cls = registry().method(method)
-    learned = issubclass(cls, LearnedMethod)
-    if learned:
-        for name in filter(None, (method, cls.builds_on)):
-            settings = settings | {f"{name}.examples": 120, f"{name}.batch": 4}
+    cls, learned, settings = registry().method(method), method in LEARNED, settings | brief(method)
     if "gan" in method and problem in ("ct", "helmholtz"):
         settings = settings | {"method.centre": 0.5}
-    settings = settings | {"problem.cases": 2, "problem.draws": 2}
     cell = plan(problem, method, settings=settings)
     pairs, cases = (read_pairs(simulate(Entries(STORE), cell.task, s)) for s in ("train", "test"))
     y = cases.y[:2]
@@ -83,12 +69,10 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     assert draws.shape == (2, 5, *cell.task.problem.x.shape)
 
     # An unbroken fit that was never saved draws what the resumed and loaded one does.
-    base = cell.base and cell.base.create(Meter(), device=device)
-    if base:
-        base.fit(TrainingData(pairs, Meter()), stream("fit", base.name, 0))
-    unsaved = cell.create(Meter(), device=device, base=base)
-    unsaved.fit(TrainingData(pairs, Meter()), stream("fit", method, 0))
-    assert np.array_equal(draw_case(unsaved, y[1], 5, 0, 1), draws[1])
+    unsaved = fit_in_memory(cell, pairs, device)
+    # Some gradients on a GPU are summed in no fixed order.
+    slack = 0.05 * np.ptp(draws) if device == "cuda" else 0
+    assert np.abs(draw_case(unsaved, y[1], 5, 0, 1) - draws[1]).max() <= slack
 
     others_changed = sample(y[[1, 1]])
     assert np.array_equal(others_changed[1], draws[1])

@@ -25,8 +25,6 @@ from cipbench_ct.projector import Projector
 from cipbench_ct.scanner import WINDOWS
 from helpers import simulate, smoke
 
-no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
 
 def ct(**options):
     return Ct(CtOptions(**options))
@@ -40,7 +38,7 @@ def ellipse(size, x0, z0, a, b, tilt, fine=8):
     return ((u / a) ** 2 + (v / b) ** 2 < 1).reshape(size, fine, size, fine).mean((1, 3))
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=no_gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("views", [64, 45])
 @pytest.mark.parametrize("shape", [(5, -8, 50, 36, 0.4), (-6, 4, 45, 32, -1.0)])
 def test_projections_of_an_ellipse(shape, views, device):

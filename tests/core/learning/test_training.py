@@ -1,3 +1,7 @@
+import pytest
+import torch
+
+from cipbench.learning.muon import RATE, Muon
 from helpers import smoke
 
 
@@ -19,3 +23,20 @@ def test_the_budget_is_in_examples_and_counts_follow_it():
     assert twice["counts"]["train"]["flops"] == 2 * once["counts"]["train"]["flops"]
     assert once["counts"]["sample"]["network_evaluations"] == 16 * (64 * 6 + 1)
     assert once["fresh_noise"] is True
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6), (8, 4, 3, 3)])
+def test_muon_steps_each_kernel_along_its_own_polar_factor(shape):
+    generator = torch.Generator().manual_seed(0)
+    kernels = [torch.ones(shape, requires_grad=True) for _ in range(3)]
+    gradients = [scale * torch.randn(shape, generator=generator) for scale in (1e-3, 1, 1e3)]
+    for kernel, gradient in zip(kernels, gradients, strict=True):
+        kernel.grad = gradient.clone()
+    muon = Muon(kernels, torch.float32, decay=0.5)
+    muon.param_groups[0]["lr"] = 0.1 / RATE
+    muon.step()
+    for kernel, gradient in zip(kernels, gradients, strict=True):
+        left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
+        step = left.T @ ((0.95 - kernel.detach()) / 0.1).flatten(1) @ right.T
+        assert (step - step.diag().diag()).abs().max() < 1e-3
+        assert 0.65 < step.diag().min() <= step.diag().max() < 1.25

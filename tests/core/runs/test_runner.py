@@ -234,3 +234,12 @@ def test_a_killed_run_resumes_and_shares_its_store_with_a_rival():
     assert records[0]["per_case"] == records[1]["per_case"] == unbroken["per_case"]
     assert (piece.parent.with_suffix("") / piece.name).stat().st_mtime_ns == written
     assert len(read_records(STORE)) == 3
+
+
+def test_several_fresh_seeds_share_their_data(cli):
+    line = (
+        "run --problem gaussian --method gaussian --preset smoke --seed 1 --seed 2 --fresh --json"
+    )
+    _, out, err = cli(line)
+    assert [record["seed"] for record in json.loads(out)] == [1, 2]
+    assert err.count("train pairs of gaussian") == 1

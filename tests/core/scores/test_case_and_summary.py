@@ -60,3 +60,9 @@ def test_uniformity_matches_scipy(power):
 
 def test_roughness_by_hand():
     assert roughness(np.array([[[0, 1], [3, 1.0]]])) == [1 + 4 + 9 + 0]
+
+
+def test_roughness_is_the_same_in_any_batch():
+    heights = np.arange(50.0)
+    ramps = heights[:, None, None] * np.indices((60, 70)).sum(0)
+    assert roughness(ramps) == pytest.approx(heights**2 * (59 * 70 + 60 * 69))

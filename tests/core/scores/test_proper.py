@@ -19,14 +19,16 @@ def test_mean_distance_matches_scipy_across_blocks_and_far_from_the_origin(m, n,
         assert mean_distance(a, b) == pytest.approx(cdist(a, b).mean(), rel=1e-7)
 
 
-@given(st.integers(2, 30), st.integers(1, 5))
+@given(st.integers(2, 30), st.integers(1, 30))
 def test_crps_is_the_mean_energy_score_of_single_values(m, size):
     rng = np.random.default_rng([m, size])
     draws, truth = rng.normal(size=(m, size)).round(1), rng.normal(size=size)
     each = [
         abs(draws[:, i] - truth[i]).mean() - pdist(draws[:, [i]]).mean() / 2 for i in range(size)
     ]
-    assert crps(draws, truth) == pytest.approx(np.mean(each))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(proper, "CACHED_VALUES", 40)
+        assert crps(draws, truth) == pytest.approx(np.mean(each))
 
 
 def test_crps_and_energy_score_are_unbiased_at_two_draws():
