@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
+from cipbench.axes import leading_axes
 from cipbench.seeds import stream
 from cipbench.splits import thinned
 
@@ -37,11 +38,8 @@ class Familiarity:
         scale = np.maximum(sd, np.maximum(typical, 1e-38))
         standard = np.float32((fitted - mean) / scale)
         rank = max(min(MOST_AXES, len(fitted) // 8, (len(mean) + 1) // 2), 1)
-        probe = stream("familiarity").standard_normal((rank + 8, len(fitted)), np.float32)
-        basis = np.linalg.qr((probe @ standard @ standard.T @ standard).T).Q
-        _, singular, turn = np.linalg.svd(standard @ basis, full_matrices=False)
-        spreads = np.maximum(singular[:rank] / len(fitted) ** 0.5, 1e-3)
-        parts = mean, scale, turn[:rank] @ basis.T, spreads
+        variances, axes = leading_axes(standard, rank + 8, stream("familiarity"))
+        parts = mean, scale, axes[:, :rank].T, np.maximum(variances[:rank] ** 0.5, 1e-3)
         sizes = cls(*parts, np.empty(0))._log_sizes(held_out)
         # Few pairs have no far quantiles, and then the tails of a Gaussian stand in.
         reach = -ndtri(TAIL) * sizes.std(0) * (1 + 8 / len(sizes))

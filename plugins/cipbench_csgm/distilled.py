@@ -27,6 +27,7 @@ OWN = {
     "local": {"examples": 16_000, "batch": 16, "learning_rate": 1e-3, "sigma_middle": 1.5},
 }
 REUSE = 8  # a teacher's draw costs more than a step on it, and is worth about this many
+TEACHING = 0.2  # the share of a wall-clock budget that the teacher draws for
 MOST_VALUES = 2**27  # kept of the teacher's draws
 
 
@@ -74,16 +75,19 @@ class DistilledModel(ScoreModel):
         options = self.options
         paths: list[Tensor] = []
         given: list[Tensor] = []
-        wanted = options.examples * options.effort / REUSE
+        share = 0.0
         with progress("Drawing from the teacher") as show:
-            while len(paths) * options.batch < wanted:
+            while share < 1:
                 _, y = batches.draw(options.batch, generator)
                 with self.autocast():
                     noise, context = self.begin(y, len(y), generator)
                     paths.append(torch.stack([noise, self.solved(noise, context, True)], 1))
                 given.append(y)
-                wanted = min(wanted, MOST_VALUES / (paths[0][0].numel() + y[0].numel()))
-                show(min(len(paths) * options.batch / wanted, 1))
+                spent = len(paths) * options.batch * REUSE / (options.examples * options.effort)
+                if options.seconds:
+                    spent = self.meter.read()["seconds"] / (TEACHING * options.seconds)
+                share = max(spent, len(paths) * (paths[0].numel() + y.numel()) / MOST_VALUES)
+                show(min(share, 1))
         return Batches(torch.cat(paths), torch.cat(given), lambda rows, _: rows)
 
     def draw_rest(self, y: Tensor, count: int, generator: Generator, fitting: bool) -> Tensor:

@@ -1,11 +1,17 @@
+import itertools
+from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 import cipbench
+from cipbench.interfaces.meter import Meter
+from cipbench.learning import training
 from cipbench.learning.diffusion import matching_loss, noise_levels, solve
+from cipbench.learning.state import TrainingState
 from helpers import smoke
 
 
@@ -64,3 +70,14 @@ def test_the_student_follows_its_teacher_and_pays_for_it():
     assert student["counts"]["sample"]["network_evaluations"] == 16 * 256 * 2
     for name in ("mean_error", "std_error"):
         assert student["metrics"][name] < 1.5 * teacher["metrics"][name]
+
+
+def test_the_teacher_leaves_the_student_part_of_a_wall_clock_budget(monkeypatch):
+    ticks = itertools.count()  # a clock that moves by a second at each reading
+    monkeypatch.setattr(Meter, "_now", lambda _: float(next(ticks)))
+    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: float(next(ticks))))
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", np.inf)
+    steps, advance = Counter(), TrainingState.advance
+    monkeypatch.setattr(TrainingState, "advance", lambda s: steps.update([s]) or advance(s))
+    smoke("gaussian", "csgm-fast", {"method.seconds": 200, "method.examples": 10**5})
+    assert list(steps.values())[-1] > 50
