@@ -49,8 +49,8 @@ class ScoreModel(CentredModel):
             "sigma_min": 0.1,
         },
         "grid": {
-            "examples": 1_000_000,
-            "centre": 0.86,
+            "examples": 680_000,
+            "centre": 0.8,
             "batch": 64,
             "learning_rate": 3e-3,
             "weight_decay": 0.15,

@@ -35,7 +35,7 @@ def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
     return {
         "vector": {"examples": 3_000_000, "width": 128, **dense},
         "subspace": {"examples": 4_000_000, "width": 256, **dense},
-        "grid": {"examples": 920_000, "centre": 0.935, **grid},
+        "grid": {"examples": 604_000, "centre": 0.9, **grid},
         "local": {"examples": 720_000, "centre": 0.81, "crop": 48, **grid},
     }
 

@@ -32,7 +32,7 @@ class DirectModel(Model):
             "width": 256,
             "depth": 3,
         },
-        "grid": {"examples": 700_000, "batch": 32, "learning_rate": 2e-3, "width": 16, "depth": 1},
+        "grid": {"examples": 700_000, "batch": 64, "learning_rate": 3e-3, "width": 16, "depth": 1},
     }
     defaults["local"] = defaults["grid"] | {"examples": 1_000_000, "crop": 48}
 

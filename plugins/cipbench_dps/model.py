@@ -23,7 +23,7 @@ class GuidedPrior(Model):
     defaults = {
         "vector": DENSE | {"width": 96, "sigma_data": 1.0, "typical": 0.3, "sigma_min": 0.01},
         "subspace": DENSE | {"width": 256, "sigma_data": 0.05, "typical": 2.0, "sigma_min": 0.1},
-        "grid": {"examples": 400_000, "batch": 32, "learning_rate": 2e-3, "width": 16, "depth": 1}
+        "grid": {"examples": 400_000, "batch": 64, "learning_rate": 3e-3, "width": 16, "depth": 1}
         | {"sigma_data": 0.5, "typical": 1.0, "sigma_min": 0.02},
     }
     sigma_max: Tensor
