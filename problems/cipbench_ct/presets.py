@@ -14,8 +14,12 @@ METHOD_PRESETS: dict[str, Presets] = {
     "csgm-fast": {"gpu": {"batch": 64}},
     "cgan": {"smoke": BRIEF, "gpu": {"batch": 16, "width": 32}},
     "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS | WIDE_GAN},
-    "dps": {"smoke": BRIEF, "cpu": {"examples": 100_000, "problem.draws": 16}},
-    "sbi": {"cpu": {"examples": 80_000}},  # about as long as csgm trains
+    "dps": {
+        "smoke": BRIEF,
+        "cpu": {"examples": 100_000, "steps": 256, "problem.draws": 16},
+        "gpu": {"steps": 256},
+    },
+    "sbi": {"cpu": {"examples": 106_000}},  # about as long as csgm trains
     "mcmc": {
         "smoke": {"population": 128, "chains": 4, "jumps": 3, "max_sweeps": 16},
         **{

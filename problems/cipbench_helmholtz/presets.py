@@ -4,6 +4,7 @@ from cipbench.interfaces.plugin import Presets
 
 BRIEF = {"examples": 640, "batch": 16, "width": 8}
 FEW_STEPS = {"critic_steps": 2, "latent_size": 32}  # or the generator gets too few updates
+GENTLE = {"weight": 1e-3}  # stronger guidance throws draws far from the prior
 # A GPU would idle through the steps that suit a CPU.
 WIDE, WIDE_GAN = {"batch": 256, "width": 32}, {"batch": 64, "width": 32}
 METHOD_PRESETS: dict[str, Presets] = {
@@ -43,7 +44,7 @@ METHOD_PRESETS: dict[str, Presets] = {
     "csgm": {"smoke": BRIEF, "gpu": WIDE},
     "csgm-fast": {"gpu": {"batch": 64}},
     "cwgan": {"smoke": BRIEF, "cpu": FEW_STEPS, "gpu": FEW_STEPS | WIDE_GAN},
-    "dps": {"smoke": BRIEF, "cpu": {"problem.draws": 32}, "gpu": WIDE},
+    "dps": {"smoke": BRIEF, "cpu": GENTLE | {"problem.draws": 32}, "gpu": GENTLE | WIDE},
     "direct": {"smoke": BRIEF, "gpu": WIDE},
     "sbi": {"cpu": {"examples": 720_000}},  # about as long as csgm trains
     "mcmc": {

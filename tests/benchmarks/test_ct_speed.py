@@ -1,7 +1,4 @@
-"""Projection and FBP against scikit-image, with as many views as pixels across, on one core."""
-
-import resource
-import time
+"""Projection and FBP against scikit-image, with as many views as pixels across."""
 
 import numpy as np
 import pytest
@@ -11,22 +8,12 @@ from skimage.transform import iradon, radon
 from cipbench_ct import Ct
 from cipbench_ct.geometry import radii
 from cipbench_ct.options import CtOptions
-
-
-def seconds(work, repeats):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+from timing import seconds
 
 
 @pytest.mark.parametrize("direction", ["projection", "fbp"])
 @pytest.mark.parametrize(("size", "batch"), [(128, 1), (128, 64), (128, 640), (512, 16)])
 def test_against_scikit_image(benchmark, size, batch, direction):
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
     scanner, angles = Ct(CtOptions(size=size, views=size)).scanner, np.arange(size) * 180 / size
     images = torch.rand(batch, size, size) * torch.tensor(radii(size, 1.0) < size / 2 - 2)
     image, counts = images[0].numpy(), scanner.expected_counts(images)
@@ -36,7 +23,6 @@ def test_against_scikit_image(benchmark, size, batch, direction):
         "fbp": (lambda: scanner.fbp(counts), lambda: iradon(sinogram, angles)),
     }[direction]
     benchmark.pedantic(ours, rounds=3, warmup_rounds=1)
-    torch.set_num_threads(threads)
     each = benchmark.stats["min"] / batch
-    ratio, peak = seconds(theirs, 3) / each, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"\n{direction} {size} x{batch}: {1e3 * each:.2f} ms, {ratio:.1f} times, {peak >> 10} MB")
+    benchmark.extra_info |= {"operation": direction, "size": size, "batch": batch}
+    benchmark.extra_info |= {"ms each": 1e3 * each, "times as fast": seconds(theirs) / each}

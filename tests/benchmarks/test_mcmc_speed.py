@@ -2,6 +2,7 @@ import time
 
 import emcee
 import numpy as np
+import pytest
 
 from cipbench.mcmc.chains import Chains
 from cipbench.mcmc.options import McmcOptions
@@ -30,7 +31,8 @@ def emcee_rate(y, walkers, move, rng):
     return Trace(sampler.get_chain(thin=4)).effective / seconds
 
 
-def test_effective_draws_a_second_against_emcee(benchmark):
+@pytest.mark.parametrize("move", MOVES)
+def test_against_emcee(benchmark, move):
     """Ours is charged for everything: tempering, warm-up and diagnostics."""
     measurements, rng = simulate(Heat(), 4).y, np.random.default_rng(0)
 
@@ -38,10 +40,10 @@ def test_effective_draws_a_second_against_emcee(benchmark):
         return [explore(Heat.latents, y, McmcOptions(), 1024, rng).effective for y in measurements]
 
     effective = benchmark.pedantic(ours, rounds=3, warmup_rounds=1)
-    rates = {"ours": sum(effective) / benchmark.stats["median"]}
-    for name, move in MOVES.items():
-        for walkers in (64, 256, 1024):
-            each = [emcee_rate(y, walkers, move, rng) for y in measurements]
-            rates[f"emcee, {name}, {walkers} walkers"] = np.mean(each)
-    benchmark.extra_info |= rates
-    print("\nEffective draws a second:", {name: round(rate) for name, rate in rates.items()})
+    rate = sum(effective) / benchmark.stats["median"]
+    theirs = max(
+        np.mean([emcee_rate(y, walkers, MOVES[move], rng) for y in measurements])
+        for walkers in (64, 256, 1024)
+    )
+    benchmark.extra_info |= {"emcee's move": move, "emcee": theirs, "mcmc": rate}
+    benchmark.extra_info["ratio"] = rate / theirs

@@ -31,6 +31,6 @@ def test_c2st(benchmark, check_data, problem, method, most):
     observed, published = zip(*(sbibm_case(check_data, problem, n) for n in (1, 2, 3)), strict=True)
     draws = benchmark.pedantic(cipbench.sample, (problem, method, np.array(observed), 10_000))
     scores = [round(float(c2st(*pair)), 3) for pair in zip(published, draws, strict=True)]
-    benchmark.extra_info["c2st"] = scores
-    print(f"\nC2ST of {method} on {problem}: {scores}, mean {np.mean(scores):.3f}")
+    benchmark.extra_info |= {"problem": problem, "method": method, "C2ST": np.mean(scores)}
+    benchmark.extra_info["by observation"] = ", ".join(f"{score:.3f}" for score in scores)
     assert np.mean(scores) <= most
