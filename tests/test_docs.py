@@ -1,12 +1,16 @@
 import re
 import runpy
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import cipbench
 from cipbench.registry import registry
+from cipbench.store.records import read_records
 from helpers import ROOT
+from publish import pages
+from publish.sources import Sources
 
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = {
@@ -53,6 +57,25 @@ def test_every_option_is_documented():
             assert f"`{option}`" in shared + (ROOT / f"docs/methods/{name}.md").read_text()
 
 
-def test_the_published_tables_are_the_committed_records():
-    tables = cipbench.leaderboard(ROOT / "baselines", format="markdown")
-    assert tables in (ROOT / "BENCHMARKS.md").read_text()
+@pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)
+def test_the_published_tables_are_the_committed_records(page):
+    text = page.read_text()
+    assert pages.BLOCK.search(text)
+    assert pages.filled(text, Sources(ROOT / "baselines")) == text, "Run `make tables`."
+
+
+def test_no_table_is_typed_in():
+    prose = pages.BLOCK.sub("", (ROOT / "BENCHMARKS.md").read_text())
+    assert not re.search(r"^\|", prose, re.MULTILINE)
+
+
+def test_every_cell_of_the_published_suites_has_one_record():
+    def cell(one):
+        return one["problem"], one["label"], one["seed"]
+
+    suites = (ROOT / f"baselines/suites/{name}.yaml" for name in ("cpu", "lesion"))
+    wanted = Counter(cell(one) for suite in suites for one in cipbench.plan_suite(suite))
+    records = [one for one in read_records(ROOT / "baselines") if one["preset"] == "cpu"]
+    assert all(one["status"] == "ok" for one in records)
+    anchors = ("reference", "prior", "fbp")
+    assert Counter(cell(one) for one in records if one["method"] not in anchors) == wanted

@@ -1,16 +1,25 @@
-# The leaderboards of BENCHMARKS.md. Some hours on two cores; it resumes.
+# The leaderboards of BENCHMARKS.md: `make records`. Some hours on two cores.
 preset: cpu
+threads: 1
 problems: [heat, helmholtz, ct]
 methods:
-  - csgm
-  - csgm-fast
-  - cwgan
-  - cgan
-  - direct
-  - dps
+  - {name: csgm, problems: heat, seeds: &three [0, 1, 2]}
+  - {name: csgm-fast, problems: heat, seeds: *three}
+  - {name: cwgan, problems: heat, seeds: *three}
+  - {name: cgan, problems: heat, seeds: *three}
+  - {name: direct, problems: heat, seeds: *three}
+  - {name: dps, problems: heat, seeds: *three}
+  - {name: csgm, problems: &fields [helmholtz, ct]}
+  - {name: csgm-fast, problems: *fields}
+  - {name: cwgan, problems: *fields}
+  - {name: cgan, problems: *fields}
+  - {name: direct, problems: *fields}
+  - {name: dps, problems: *fields}
   - sbi
-  - mcmc
+  - {name: sbi, label: sbi-80s, problems: heat, options: {seconds: 80}}  # as long as csgm trains
+  - {name: csgm-ncsn, problems: heat}
+  - {name: mcmc, problems: [heat, ct]}
+  - {name: mcmc, problems: helmholtz, options: {max_sweeps: 32}}
   - gaussian
-  - csgm-ncsn
-  - {name: collapsed, problems: heat}
-  - {name: shuffled, problems: heat}
+  - collapsed
+  - shuffled

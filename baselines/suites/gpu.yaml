@@ -1,4 +1,4 @@
-# Never run so far. Stop it at any time: it resumes from its checkpoints.
+# What `make gpu` runs. It has never been run.
 preset: gpu
 problems: [heat, helmholtz, ct]
 methods: [csgm, csgm-fast, cwgan]

@@ -1,0 +1,43 @@
+"""Tables about cost that combine records and benchmarks."""
+
+from collections import Counter
+
+from publish.sources import PROBLEMS, Line, Sources
+
+TRAINED = ("csgm", "cwgan", "cgan", "direct", "dps")
+PARTS = ("simulator", "reference", "training_step", "sampler", "score")
+
+
+def hardware(sources: Sources) -> list[Line]:
+    machines = Counter(
+        (
+            record["hardware"]["gpu"] or record["hardware"]["cpu"],
+            record["hardware"]["threads"],
+            record["hardware"]["precision"],
+            *(record["versions"][name] for name in ("torch", "python")),
+        )
+        for board in sources.boards
+        for row in board.rows
+        for record in row.records
+    )
+    header = ("processor", "threads", "precision", "torch", "Python", "records")
+    return [dict(zip(header, (*key, count), strict=True)) for key, count in machines.items()]
+
+
+def training_rates(sources: Sources) -> list[Line]:
+    peaks = {line["precision"]: line["GFLOP/s"] for line in sources.lines("matrix_product")}
+
+    def rate(problem: str, method: str) -> str:
+        record = sources.row(problem, method).newest
+        speed = (record["counts"]["train"]["flops"] or 0) / (record["seconds"]["train"] or 1) / 1e9
+        return f"{speed:.0f} ({speed / peaks[record['diagnostics']['precision']]:.0%})"
+
+    return [
+        {"method": method} | {problem: rate(problem, method) for problem in PROBLEMS}
+        for method in TRAINED
+    ]
+
+
+def worst_parts(sources: Sources) -> list[Line]:
+    kinds = (sources.lines(kind) for kind in PARTS)
+    return [{"of": len(lines)} | max(lines, key=lambda line: line["ratio"]) for lines in kinds]
