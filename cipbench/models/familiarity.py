@@ -36,7 +36,7 @@ class Familiarity:
         # A value that seldom or never varies would otherwise drown all the others.
         typical = np.sqrt(np.mean(sd**2)) if y.ndim > 2 else np.abs(mean) * 1e-5
         scale = np.maximum(sd, np.maximum(typical, 1e-38))
-        standard = np.float32((fitted - mean) / scale)
+        standard = ((fitted - mean) / scale).astype(np.float32)
         rank = max(min(MOST_AXES, len(fitted) // 8, (len(mean) + 1) // 2), 1)
         variances, axes = leading_axes(standard, rank + 8, stream("familiarity"))
         parts = mean, scale, axes[:, :rank].T, np.maximum(variances[:rank] ** 0.5, 1e-3)
