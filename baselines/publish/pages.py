@@ -35,7 +35,7 @@ def _block(name: str, sources: Sources) -> str:
     header = list(dict.fromkeys(column for line in lines for column in line))
     cells = [[_cell(line.get(column)) for column in header] for line in lines]
     columns = zip(*cells, strict=True)
-    align = ["left" if re.search("[a-z]{2}", "".join(column)) else "right" for column in columns]
+    align = ["left" if re.search("[A-Za-z]{2}", "".join(column)) else "right" for column in columns]
     return tabulate(cells, header, "pipe", disable_numparse=True, colalign=align) + "\n"
 
 

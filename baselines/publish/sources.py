@@ -25,8 +25,11 @@ class Sources:
         return sorted(found, key=lambda board: -len(board.rows))
 
     def row(self, problem: str, label: str) -> Row:
+        """At the `cpu` preset, whose table may hold `gpu` rows too."""
         rows = (row for board in self.tables_of(problem) for row in board.rows)
-        return next(row for row in rows if row.newest["label"] == label)
+        return next(
+            row for row in rows if (row.newest["label"], row.newest["preset"]) == (label, "cpu")
+        )
 
     def lines(self, *tests: str) -> list[Line]:
         return [
