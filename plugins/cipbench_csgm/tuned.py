@@ -1,7 +1,5 @@
 """The tuned score model: how it trains and how it draws."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Generator, Tensor
@@ -99,17 +97,12 @@ class ScoreModel(CentredModel):
         context = self.counted(self.denoiser.network.embed, y, whole=False)
         return self.sigma_max * self.noise_like_x(count, y, generator), context
 
-    @cached_property
-    def _largest(self) -> float:
-        """`sigma_max` on the host, read once it is fitted."""
-        return float(self.sigma_max)
-
     def solved(self, noise: Tensor, context: Tensor, fitting: bool) -> Tensor:
         def denoise(x: Tensor, sigma: Tensor) -> Tensor:
             return self.counted(self.denoiser, x, sigma, context)
 
         solver = self.defaults[self.x_code.layout] if fitting else vars(self.options)
-        sigmas = noise_levels(self._largest, solver["sigma_min"], solver["steps"])
+        sigmas = noise_levels(float(self.sigma_max), solver["sigma_min"], solver["steps"])
         # Noise around zero would pull every draw towards the prior's mean.
         mean = denoise(torch.zeros_like(noise[: len(context)]), self.sigma_max[None])
         return solve(denoise, mean + noise, sigmas)
