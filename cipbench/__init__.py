@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import cipbench.store.audit  # noqa: F401 (it must hear every import from here on)
+
 # Names load on first use, so that `cipbench --help` does not wait for NumPy or torch.
 EXPORTS = {
     "Cases": "interfaces.problem",

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cipbench.errors import InputError
+from cipbench.errors import InputError, RunError
 from cipbench.store.files import atomic
 
 
@@ -21,6 +22,18 @@ def read_numbers(source: ArrayLike | Path, role: str, kinds: str = "fiu") -> tup
     if np.ma.is_masked(source):
         raise InputError(f"{name}: some values are masked; every value is needed.")
     return name, array
+
+
+def real(values: ArrayLike, what: str) -> np.ndarray:
+    """A plugin's values. A cast would drop an imaginary part or a mask without a word."""
+    if np.ma.is_masked(values):
+        raise RunError(f"{what} with masked values; every value is needed.")
+    if np.iscomplexobj(array := np.asarray(values)):
+        raise RunError(
+            f"{what} with complex values. Take the real part, as after an inverse FFT, or give "
+            "the two parts as two channels."
+        )
+    return array
 
 
 def read_measurements(source: ArrayLike | Path, shape: tuple[int, ...]) -> np.ndarray:
@@ -56,6 +69,13 @@ def open_array(path: Path) -> np.ndarray:
         raise InputError(
             f"{path} is not a whole .npy file of numbers, as numpy.save writes it: {error}"
         ) from error
+
+
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the order is Fortran's, and the type. It stops at the first value."""
+    npy = np.lib.format
+    first = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
 
 
 @contextmanager

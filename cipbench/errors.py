@@ -56,4 +56,7 @@ def located(error: BaseException) -> str:
         return describe(error)
     frames = traceback.extract_tb(error.__traceback__)
     frame = [f for f in frames if not {"torch", "numpy"} & set(Path(f.filename).parts)][-1]
-    return f"{describe(error)} ({Path(frame.filename).name}, line {frame.lineno})"
+    text = f"{describe(error)} ({Path(frame.filename).name}, line {frame.lineno})"
+    if isinstance(error, ValueError) and "read-only" in text:
+        return f"{text}. A problem's arrays are read-only: change a copy, or write `a = a ** 2`."
+    return text

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ from cipbench.interfaces.instances import as_class
 from cipbench.interfaces.method import Method
 from cipbench.interfaces.problem import Problem
 from cipbench.interfaces.score import Score
+from cipbench.process import isolated, relied_on
 
 hookspec = pluggy.HookspecMarker("cipbench")
 hookimpl = pluggy.HookimplMarker("cipbench")
@@ -52,13 +51,15 @@ class Registry:
         self.broken: dict[str, str] = {}
         self.files: dict[type, Path] = {}
         """For classes that were loaded from a file and not installed."""
+        self._folders: dict[type, Path] = {}
         # Built-in plugins go first, so that no other package can take over their names.
         points = entry_points(group="cipbench")
         for point in sorted(
             points, key=lambda p: (getattr(p.dist, "name", "") != "cipbench", p.name)
         ):
             try:
-                self._add(_hooked(point.load()))
+                with isolated():
+                    self._add(_hooked(point.load()))
             except (Exception, SystemExit) as error:
                 self.broken[point.name] = describe(error)
         self._installed = {cls for kind in KINDS for cls in getattr(self, kind).values()}
@@ -69,27 +70,35 @@ class Registry:
 
     def add_file(self, path: Path) -> None:
         """What the file's hooks name, or else every plugin class that it defines."""
-        name = f"cipbench_file_{path.stem}"
-        spec = spec_from_file_location(name, path.resolve())
-        if not (path.is_file() and spec and spec.loader):
-            raise InputError(f"The plugin {path} is not a Python file.")
-        sys.modules[name] = module = module_from_spec(spec)
-        if (folder := str(path.resolve().parent)) not in sys.path:
-            sys.path.append(folder)  # for the modules beside it
+        import torch  # noqa: F401 (so that its settings are known before the file can change them)
+
+        from cipbench.plugin_files import execute, new_module
+
+        module = new_module(path)
         try:
-            # From the source: cached bytecode can miss an edit made within the same second.
-            exec(compile(path.read_bytes(), path.resolve(), "exec"), vars(module))
-            classes = _hooked(module) or [
-                cls
-                for _, cls in inspect.getmembers(module, inspect.isclass)
-                if cls.__module__ == name and _kind(cls) and "name" in vars(cls)
-            ]
+            with isolated():
+                execute(module)
+                classes = _hooked(module) or [
+                    cls
+                    for _, cls in inspect.getmembers(module, inspect.isclass)
+                    if cls.__module__ == module.__name__ and _kind(cls) and "name" in vars(cls)
+                ]
+                for cls in (cls for cls in classes if cls.__module__ == module.__name__):
+                    cls.torch_settings = relied_on()
         except (Exception, SystemExit) as error:
             raise InputError(f"The plugin {path} failed to load: {located(error)}") from error
         if not classes:
             raise InputError(f"{path} defines no Method, Problem or Score with a `name`.")
         self._add(classes, replacing=True)
         self.files |= dict.fromkeys(classes, path)
+        self._folders |= dict.fromkeys(classes, path.resolve().parent)
+
+    def prefer(self, *classes: type) -> None:
+        """Let the imports inside these classes' functions find the modules beside their files."""
+        for cls in (cls for cls in classes if cls in self._folders):
+            from cipbench.plugin_files import prefer
+
+            prefer(self._folders[cls])
 
     def problem(self, problem: ProblemLike) -> type[Problem]:
         return self._find("problems", problem)

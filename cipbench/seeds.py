@@ -1,6 +1,7 @@
 """Separate random streams, named by what they are for."""
 
 import hashlib
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,12 +16,19 @@ def stream(*name: str | int) -> np.random.Generator:
 
 @contextmanager
 def global_seed(rng: np.random.Generator, device: str = "cpu") -> Iterator[None]:
-    """For code that draws from torch's global generators: seed them, then put them back."""
+    """For code that draws from the global generators of torch, NumPy or Python: seed them, then
+    put them back."""
     import torch
 
-    seed = int(rng.integers(2**63))
+    seed, states = int(rng.integers(2**63)), (np.random.get_state(), random.getstate())  # noqa: NPY002
     with torch.random.fork_rng(devices=[torch.cuda.current_device()] if device == "cuda" else []):
         torch.default_generator.manual_seed(seed)
         if device == "cuda":
             torch.cuda.manual_seed(seed)
-        yield
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        random.seed(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(states[0])  # noqa: NPY002
+            random.setstate(states[1])

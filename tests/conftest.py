@@ -1,12 +1,15 @@
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import settings
 
 from cipbench.cli import main
+from cipbench.interfaces.meter import Meter
+from cipbench.registry import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -28,6 +31,22 @@ def figures(request, monkeypatch):
     """A figure takes longer than a small run, so only tests marked `figures` draw them."""
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("cipbench.runs.figures.save_first_case", lambda *_: None)
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Plugin files, and the modules beside them, are forgotten after the test."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    registry.cache_clear()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Stands in for the meter's. It moves only when a test adds to `clock.now`."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(Meter, "_now", lambda _: clock.now)
+    return clock
 
 
 @pytest.fixture

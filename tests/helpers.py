@@ -1,3 +1,5 @@
+import io
+import json
 import os
 import subprocess
 import sys
@@ -22,6 +24,31 @@ COMMAND = [sys.executable, "-m", "cipbench"]
 def smoke(problem, method, settings=None, **arguments):
     [record] = cipbench.run(problem, method, preset="smoke", settings=settings, **arguments)
     return record
+
+
+def rows(**arguments):
+    return json.loads(cipbench.leaderboard(format="json", **arguments))
+
+
+def rows_of(label, **arguments):
+    return [row for row in rows(**arguments) if row["label"] == label]
+
+
+def made(record):
+    return {phase for phase, reused in record["reused"].items() if not reused}
+
+
+def rewrite(path, content):
+    """In place, keeping the time of modification, as `cp -p` and `rsync -t` can."""
+    before = os.stat(path) if Path(path).exists() else None  # noqa: PTH116
+    Path(path).write_bytes(content.encode() if isinstance(content, str) else content)
+    if before:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
 
 
 def plan(problem, method, preset="smoke", settings=None):

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cipbench.checks.report import Fault, Report, require
-from cipbench.errors import located
+from cipbench.errors import RunError, located
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.problem import Pairs
-from cipbench.interfaces.view import TrainingData
 from cipbench.runs.data import simulate_arrays
+from cipbench.runs.training import load, sample, train
 from cipbench.seeds import stream
 
 if TYPE_CHECKING:
@@ -21,17 +21,25 @@ if TYPE_CHECKING:
     from cipbench.runs.plan import Cell
 
 DRAWS = 7  # unlike any side of a usual x, so that swapped axes show
-OWN_RANDOMNESS = "Take all randomness from `rng`; for torch, use `with cipbench.global_seed(rng):`."
+OWN_RANDOMNESS = "Take all randomness from `rng`, or from the global generators, which are seeded."
 
 
 class MethodChecks:
     def __init__(self, cell: Cell, device: str) -> None:
         self.cell, self.device, self.traits = cell, device, cell.method.traits
-        self.pairs = simulate_arrays(cell.task.problem, "train")
         # Only test cases are sure to have the reference that an oracle needs.
-        self.y = simulate_arrays(cell.task.problem, "test" if cell.oracle else "validation", 2)["y"]
+        problem, split = cell.task.problem, "test" if cell.oracle else "validation"
+        with cell.task.running():
+            self.pairs, self.y = (
+                simulate_arrays(problem, "train"),
+                simulate_arrays(problem, split, 2)["y"],
+            )
 
     def run(self) -> Report:
+        with TemporaryDirectory() as self.folder, self.cell.running():
+            return self._attempt_all()
+
+    def _attempt_all(self) -> Report:
         report = Report(f"{self.cell.method.name} on {self.cell.task.problem.name}")
         basics = (self.it_fits, self.draws_have_the_shape_of_x, self.draws_are_finite)
         if all(map(report.attempt, basics)) and report.attempt(self.draws_repeat_with_their_seed):
@@ -44,7 +52,7 @@ class MethodChecks:
         return report
 
     def it_fits(self) -> None:
-        self.method = self._fitted(self.cell)
+        self.method, self.loaded = self._fitted(self.cell)
 
     def draws_have_the_shape_of_x(self) -> None:
         self.first = self._draw(self.method)
@@ -97,23 +105,18 @@ class MethodChecks:
         )
 
     def a_loaded_fit_draws_the_same(self) -> None:
-        remedy = (
-            "Only NumPy arrays and numbers on self are saved by default: write `save(folder)` and "
-            "`load(folder)` for everything else that `fit` sets."
-        )
-        with TemporaryDirectory() as folder:
-            self.method.save(Path(folder))
-            loaded = self.cell.create(Meter(), device=self.device)
-            try:
-                loaded.load(Path(folder))
-                draws = self._draw(loaded)
-            except Exception as error:
-                raise Fault(f"After loading: {located(error)}. {remedy}") from error
+        remedy = "Let `save(folder)` and `load(folder)` bring back all that `fit` sets."
+        try:
+            draws = self._draw(self.loaded)
+        except RunError:
+            raise
+        except Exception as error:
+            raise Fault(f"After loading: {located(error)}. {remedy}") from error
         require(self._same(draws), f"The fit draws differently after loading. {remedy}")
 
     def the_fit_repeats_with_its_seed(self) -> None:
         if self.device == "cpu":  # a GPU's sums come in any order, and training amplifies that
-            again = self._draw(self._fitted(self.cell))
+            again = self._draw(self._fitted(self.cell)[0])
             require(self._same(again), f"Two fits with one `rng` differ. {OWN_RANDOMNESS}")
 
     def _require_trait(self, trait: str, ignored: bool, what: str, remedy: str) -> None:
@@ -124,16 +127,16 @@ class MethodChecks:
                 not ignored, f"The draws ignore {what}. {remedy} Or declare traits = {{'{trait}'}}."
             )
 
-    def _fitted(self, cell: Cell) -> Method:
-        base = self._fitted(cell.base) if cell.base else None
-        method = cell.create(Meter(), device=self.device, base=base)
+    def _fitted(self, cell: Cell) -> tuple[Method, Method]:
+        """As `fit` left it, and as the runner loads it."""
+        base = self._fitted(cell.base)[1] if cell.base else None
         pairs = Pairs(**{name: array.copy() for name, array in self.pairs.items()})
-        method.fit(TrainingData(pairs, Meter()), stream("check", "fit"))
-        return method
+        folder = Path(mkdtemp(dir=self.folder))
+        trained = train(cell, pairs, folder, Meter(), device=self.device, base=base)
+        return trained.method, load(cell, folder, trained.info["lost"], Meter(), self.device)
 
     def _draw(self, method: Method, case: int = 0, seed: int = 0, count: int = DRAWS) -> np.ndarray:
-        drawn = method.sample(self.y[case].copy(), count, stream("check", seed))
-        return np.asarray(drawn).astype(float)
+        return sample(method, self.y[case], count, stream("check", seed), seed).astype(float)
 
     def _same(self, draws: np.ndarray) -> bool:
         return np.allclose(draws, self.first, rtol=0, atol=1e-6 * np.ptp(self.first))

@@ -36,7 +36,7 @@ class Report:
             self.outcomes[name] = None
         except Fault as fault:
             self.outcomes[name] = str(fault)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.outcomes[name] = located(error)
         return self.outcomes[name] is None
 

@@ -1,6 +1,7 @@
 """The command line. Each command is a thin call into a public function."""
 
 import errno
+import signal
 import sys
 
 import typer
@@ -21,9 +22,20 @@ for commands in (running, applying, results, authoring):
     app.add_typer(commands.app)
 
 
+class Terminated(BaseException):
+    """SIGTERM, as a batch system sends it. As an exception, it lets unfinished files be removed."""
+
+
+def _terminate(*_: object) -> None:
+    raise Terminated
+
+
 def main() -> None:
+    before = signal.signal(signal.SIGTERM, _terminate)
     try:
         app(prog_name="cipbench")
+    except Terminated:
+        sys.exit(128 + signal.SIGTERM)
     except (InputError, RunError) as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
@@ -35,3 +47,5 @@ def main() -> None:
         advice = " The disk is full. What was stored is intact: free some space and run again."
         say(f"Error: {error}.{advice if full else ''}")
         sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -3,6 +3,7 @@ from cipbench.commands.defaults import PROVING_GROUNDS
 from cipbench.errors import InputError
 from cipbench.registry import MethodLike, ProblemLike, registry
 from cipbench.runs.plan import Settings, plan_cells, plan_task, require_scopes
+from cipbench.runs.plugins import seeded
 
 
 def check(
@@ -26,7 +27,8 @@ def check(
 
         from cipbench.checks.problems import ProblemChecks
 
-        return ProblemChecks(task.problem).run()
+        with task.running(), seeded(type(task.problem), "check"):
+            return ProblemChecks(task.problem).run()
 
     method = registry().method(method)
     for candidate in PROVING_GROUNDS if problem is None else [problem]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 from cipbench.commands.defaults import PRESET, STORE
-from cipbench.commands.outputs import require_writable
+from cipbench.commands.outputs import inputs_of, require_apart, require_writable, stored_in
 from cipbench.registry import ProblemLike
 from cipbench.runs.data import read_pairs, simulate
 from cipbench.runs.plan import Settings, plan_task, require_scopes
@@ -28,7 +28,7 @@ def export(
     task, entries = plan_task(problem, preset, settings or {}), Entries(Path(store))
     arrays: Arrays = {}
     if output is not None:
-        require_writable(Path(output))
+        require_writable(Path(output), *inputs_of(task), *stored_in(store))
     for split in ("train", "validation", "test"):
         data = simulate(entries, task, split)
         pairs = read_pairs(data)
@@ -37,5 +37,6 @@ def export(
         arrays["y_test_clean"] = pairs.y_clean
     arrays["fingerprint"] = np.array(data.info["fingerprint"])
     if output is not None:
+        require_apart(Path(output), entries.reads())
         write_arrays(Path(output), arrays)
     return arrays

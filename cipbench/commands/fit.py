@@ -2,10 +2,11 @@ from pathlib import Path
 from typing import Any
 
 from cipbench.commands.defaults import PRESET, STORE
-from cipbench.commands.outputs import require_writable
+from cipbench.commands.outputs import inputs_of, require_apart, require_writable
 from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs.plan import Settings, plan_cells, plan_task
-from cipbench.store.entries import Entries
+from cipbench.store.entries import MANIFEST, Entries
+from cipbench.store.files import sweep
 
 
 def fit(
@@ -23,12 +24,16 @@ def fit(
     [cell] = plan_cells(plan_task(problem, preset, settings or {}), [method], seed, settings or {})
 
     from cipbench.machine import Machine
-    from cipbench.models.fitted import fitted
+    from cipbench.models.fitted import fitted, require_shareable
     from cipbench.models.folder import require_replaceable, write_model
-    from cipbench.store.entries import MANIFEST
 
     require_replaceable(Path(output))
+    require_apart(Path(output), inputs_of(cell.task, cell))
     require_writable(Path(output, MANIFEST))
-    model = fitted(Entries(Path(store)), cell, Machine.detect(device))
+    sweep(Path(output).resolve().parent)
+    entries, machine = Entries(Path(store)), Machine.detect(device)
+    model = fitted(entries, cell, machine)
+    require_shareable(entries, model, machine)
+    require_apart(Path(output), entries.reads())
     write_model(Path(output), model)
     return model.calibration

@@ -4,8 +4,9 @@ from pathlib import Path
 from cipbench.commands.defaults import STORE
 from cipbench.errors import require_choice
 from cipbench.reports.formats import FORMATS
-from cipbench.reports.ranking import board_key, boards
-from cipbench.store.records import Record, require_records
+from cipbench.reports.ranking import boards
+from cipbench.store.identity import identify
+from cipbench.store.records import Record, read_records, require_records
 
 
 def leaderboard(
@@ -17,11 +18,19 @@ def leaderboard(
 ) -> str:
     """The store's leaderboards as table, markdown, csv, json or latex.
 
-    `problem` keeps one problem's tables; `beside` keeps the tables that hold those records.
+    `problem` keeps one problem's tables. `beside` shows those records, from this store or not, in
+    their tables, with the store's rows that belong there.
     """
     require_choice("format", format, FORMATS)
-    records = require_records(Path(store), problem)
-    if beside is not None:
-        keys = {board_key(record) for record in beside}
-        records = [record for record in records if board_key(record) in keys]
-    return FORMATS[format](boards(records))
+    if beside is None:
+        return FORMATS[format](boards(require_records(Path(store), problem)))
+    given = [record for record in beside if problem in (None, record["problem"])]
+    stored = {(r["id"], r["created"]): r for r in (*read_records(Path(store)), *given)}
+    records = sorted(stored.values(), key=lambda record: record["created"])
+    wanted = {id(record) for record in given}
+    tables = {
+        one.table
+        for one, record in zip(identify(records), records, strict=True)
+        if id(record) in wanted
+    }
+    return FORMATS[format]([board for board in boards(records) if board.key in tables])

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from cipbench.commands.defaults import STORE
-from cipbench.commands.outputs import require_writable
+from cipbench.commands.outputs import require_writable, stored_in
 from cipbench.reports.ranking import boards
 from cipbench.store.files import atomic
 from cipbench.store.records import require_records
@@ -9,7 +9,7 @@ from cipbench.store.records import require_records
 
 def report(output: str | Path, *, store: str | Path = STORE, problem: str | None = None) -> Path:
     """Write the store's leaderboards, plots and maps as one HTML page that needs no network."""
-    require_writable(Path(output), store)
+    require_writable(Path(output), *([store] if Path(store).is_file() else stored_in(store)))
     found = boards(require_records(Path(store), problem))
 
     from cipbench.reports.page import page

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,14 @@ def run(
     # Imported only now, so that a misspelt name is answered without waiting for torch.
     from cipbench.machine import Machine
     from cipbench.runs.figures import save_first_case
-    from cipbench.runs.runner import run_cell
+    from cipbench.runs.runner import require_room, run_cell
 
     machine, records = Machine.detect(device), []
-    for cells in plans:
+    anchors = [plan_anchors(cells) for cells in plans]
+    require_room(entries, chain(*plans, *anchors), split, machine)
+    for cells, others in zip(plans, anchors, strict=True):
         results = [run_cell(entries, cell, split, machine) for cell in cells]
-        for anchor in plan_anchors(cells):
+        for anchor in others:
             run_cell(entries, anchor, split, machine)
         save_first_case(entries.root, cells[0].task.problem, results)
         records += [record for record, _ in results]

@@ -1,5 +1,5 @@
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +8,17 @@ from numpy.typing import ArrayLike
 
 from cipbench.arrays import array_writer, open_array, read_measurements
 from cipbench.commands.defaults import PRESET, STORE
-from cipbench.commands.outputs import require_writable
+from cipbench.commands.outputs import inputs_of, require_apart, require_writable, stored_in
 from cipbench.errors import InputError, RunError, located
 from cipbench.interfaces.method import NoDraws
-from cipbench.models.verdict import calibration_text, familiarity_text
+from cipbench.models.verdict import calibration_text, convergence_text, familiarity_text
 from cipbench.progress import progress, say
 from cipbench.registry import MethodLike, ProblemLike
+from cipbench.runs import room
 from cipbench.runs.plan import Settings, plan_cells, plan_task
 from cipbench.store.entries import Entries
 from cipbench.store.files import write_json
+from cipbench.store.inputs import reading
 
 MAX_DRAWS = 10**6
 COMPANIONS = {"mean": ".mean.npy", "std": ".std.npy", "report": ".report.json"}
@@ -59,9 +61,15 @@ def sample(
     else:
         raise InputError("Give either --model, or both --problem and --method.")
     cases = read_measurements(measurements, cell.task.problem.y_shape)
-    paths = {} if output is None else _companions(Path(output))
+    paths = {} if output is None else _companions(Path(output).absolute())
     for path in paths.values():
-        require_writable(path, measurements)
+        require_writable(path, measurements, model, *inputs_of(cell.task, cell), *stored_in(store))
+    what, each = f"{len(cases)} x {draws} draws", room.draw_bytes(cell.task.problem, draws)
+    if paths:
+        room.require_disk(what, len(cases) * each, paths["draws"], "Ask for fewer draws.")
+        room.require_memory(f"{draws} draws of a case", 3 * each, "Ask for fewer draws.")
+    else:
+        room.require_memory(what, (len(cases) + 1) * each, "Ask for fewer, or name an `output`.")
 
     # Imported only now, so that bad input is answered without waiting for torch.
     from cipbench.machine import Machine
@@ -69,41 +77,56 @@ def sample(
     from cipbench.runs.draws import draw_case
     from cipbench.runs.fits import load
 
-    machine = Machine.detect(device)
+    machine, entries = Machine.detect(device), Entries(Path(store))
     if model is None:
-        fit = fitted(Entries(Path(store)), cell, machine, len(cases) * draws)
-    try:
-        sampler = load(cell, fit.fit, machine, machine.meter())
-    except (RuntimeError, KeyError, ValueError) as error:
-        raise RunError(f"'{cell.label}' cannot load the fit {fit.fit}: {located(error)}") from error
+        fit = fitted(entries, cell, machine, len(cases) * draws)
     faults = [fit.familiarity.faults(y) for y in cases]
     report = {} if report is None else report
     report |= {
         "calibration": fit.calibration,
+        "other_calibration": fit.other_calibration,
         "familiar": [not found for found in faults],
         "faults": faults,
+        "converged": [],
     }
 
-    def each_case() -> Iterator[np.ndarray]:
-        say(f"{calibration_text(fit.calibration)}\n{familiarity_text(faults)}")
-        with progress(f"Sampling with {cell.label}") as show:
+    def each_case() -> Generator[np.ndarray]:
+        say(calibration_text(fit.calibration, outdated=bool(fit.other_calibration)))
+        say(familiarity_text(faults))
+        meter = machine.meter()
+        with cell.running(), reading({}) as reads, progress(f"Sampling with {cell.label}") as show:
+            try:
+                sampler = load(cell, fit.fit, machine, meter)
+            except (RuntimeError, KeyError, ValueError) as error:
+                cause = located(error)
+                raise RunError(f"'{cell.label}' cannot load {fit.fit.folder}: {cause}") from error
             for index, y in enumerate(cases):
+                meter.reset()
                 try:
                     yield draw_case(sampler, y, draws, seed, index)
                 except NoDraws:
                     raise InputError(f"Case {index} has no reference posterior.") from None
+                report["converged"].append(meter.read()["notes"].get("converged"))
                 show((index + 1) / len(cases))
+        for path in paths.values():
+            require_apart(path, [*entries.reads(), *fit.fit.reads, *reads])
+        if False in report["converged"]:
+            say(convergence_text(report["converged"]))
 
     shape = cell.task.problem.x.shape
     if not paths:
-        return np.fromiter(each_case(), np.dtype((np.float32, (draws, *shape))))
+        result = np.empty((len(cases), draws, *shape), np.float32)
+        with closing(each_case()) as drawing:
+            for index, drawn in enumerate(drawing):
+                result[index] = drawn
+        return result
     with ExitStack() as files:
         write = files.enter_context(array_writer(paths["draws"], (len(cases), draws, *shape)))
         write_mean, write_std = (
             files.enter_context(array_writer(paths[name], (len(cases), *shape)))
             for name in ("mean", "std")
         )
-        for drawn in each_case():
+        for drawn in files.enter_context(closing(each_case())):
             write(drawn)
             write_mean(drawn.mean(0, float))
             write_std(drawn.std(0, float, ddof=1) if draws > 1 else np.full(shape, np.nan))

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -53,7 +54,7 @@ def score(
     from cipbench.runs.draws import reference
     from cipbench.runs.previews import save_preview
     from cipbench.runs.record import outside_record
-    from cipbench.runs.runner import run_cell
+    from cipbench.runs.runner import run_cell, training_pairs
 
     entries, machine = Entries(Path(store)), Machine.detect(device)
     phases = {"simulate": (pairs := simulate(entries, cell.task, split))}
@@ -64,11 +65,12 @@ def score(
         )
     if exact := reference(entries, cell.task, pairs):
         phases["reference"] = exact
-    drawn = given.cases(task.problem.x)
+    drawn = partial(given.cases, task.problem.x)
     phases["score"] = scoring.score(entries, cell.task, pairs, exact, content, drawn)
     record = outside_record(cell, split, machine, phases, content, reported)
+    record["training"] = training_pairs(entries.root, cell)
     write_record(entries.root, record)
-    save_preview(entries.root, record, task.problem, phases, next(given.cases(task.problem.x)))
+    save_preview(entries.root, record, task.problem, phases, next(drawn()))
     for anchor in plan_anchors([cell]):
         run_cell(entries, anchor, split, machine)
     return [record]

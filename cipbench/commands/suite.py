@@ -1,5 +1,6 @@
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,27 +69,33 @@ def run_suite(
     plan = _plan(Path(path), workers, preset, seeds, split, settings or {}, device)
     suite, entries = plan.suite, Entries(Path(store), fresh)
 
-    from cipbench.runs.record import make_record
-    from cipbench.runs.runner import stored_phases
+    from cipbench.runs.runner import failed_record, require_room, stored_phases
     from cipbench.suites.dispatch import outcomes
 
     cells = {id(job): cell for table in plan.tables for job, cell in table}
+    here = not (scheduler or (suite.slurm and not workers))
+    require_room(entries, cells.values(), suite.split, plan.machine, here)
     plugins = [str(file) for file in dict.fromkeys(registry().files.values())]
     limits = (plan.machine.threads, suite.timeout, suite.memory)
     setting = Setting(str(Path.cwd()), str(store), plugins, device, *limits, entries.token)
     records: dict[int, Record] = {}
-    for job, outcome in outcomes(plan, entries, setting, workers, scheduler):
-        record = outcome.get("record")
-        if record is None:
-            cell = cells[id(job)]
-            phases = stored_phases(Lookup(entries.root), cell, job.split, plan.machine)
-            phases.pop("score", None)
-            record = make_record(cell, job.split, plan.machine, phases, outcome["error"])
-            record["status"] = outcome["status"]
-        write_record(entries.root, record)  # a worker elsewhere may not share this folder
-        records[id(job)] = record
-        count, verdict = f"[{len(records)}/{len(cells)}]", record["error"] or "ok"
-        say(f"{count} {job.label} on {job.problem}, seed {job.seed}: {verdict}")
+    with closing(outcomes(plan, entries, setting, workers, scheduler)) as finishing:
+        for job, outcome in finishing:
+            if "disk" in outcome:  # every other cell would meet it too
+                raise OSError(*outcome["disk"])
+            record = outcome.get("record")
+            if record is None:
+                cell = cells[id(job)]
+                phases = stored_phases(Lookup(entries.root), cell, job.split, plan.machine)
+                phases.pop("score", None)
+                record = failed_record(
+                    entries.root, cell, job.split, plan.machine, phases, outcome["error"]
+                )
+                record["status"] = outcome["status"]
+            write_record(entries.root, record)  # a worker elsewhere may not share this folder
+            records[id(job)] = record
+            count, verdict = f"[{len(records)}/{len(cells)}]", record["error"] or "ok"
+            say(f"{count} {job.label} on {job.problem}, seed {job.seed}: {verdict}")
     return [records[id(job)] for table in plan.tables for job, _ in table if not job.anchor]
 
 

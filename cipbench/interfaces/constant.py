@@ -18,6 +18,9 @@ class Constant:
         self._values = np.asarray(values)
         self._placed: dict[tuple[torch.device, torch.dtype], torch.Tensor] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        return {"_values": self._values, "_placed": {}}
+
     def like(self, tensor: torch.Tensor) -> torch.Tensor:
         import torch
 

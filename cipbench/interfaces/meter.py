@@ -1,8 +1,9 @@
 """The cost of one phase: time, counts, and what the method says about it."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,13 +29,16 @@ class Meter:
         return {
             "seconds": self._now() - self._started - self._warm_up,
             "compile": self._warm_up,
-            "counts": dict(self.counts),
-            "notes": dict(self.notes),
+            "counts": {
+                str(name): round(float(n)) if not isinstance(n, int) else n
+                for name, n in self.counts.items()
+            },
+            "notes": _plain(self.notes),
         }
 
     @contextmanager
     def warming_up(self) -> Iterator[None]:
-        """Book the time inside as `compile`: kernels built, libraries loaded, FLOPs counted."""
+        """Book the time inside as `compile`: kernels built, libraries imported, FLOPs counted."""
         started = self._now()
         yield
         self._warm_up += self._now() - started
@@ -42,3 +46,22 @@ class Meter:
     def _now(self) -> float:
         self._synchronize()
         return time.perf_counter()
+
+
+def total(readings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The time and counts of several readings together."""
+    counts = sum((Counter(reading["counts"]) for reading in readings), Counter())
+    times = {key: sum(reading[key] for reading in readings) for key in ("seconds", "compile")}
+    return {**times, "counts": dict(counts)}
+
+
+def _plain(note: Any) -> Any:
+    """As JSON holds it: arrays and tensors as lists, NaN as null, and anything else as text."""
+    note = note.tolist() if hasattr(note, "tolist") else note
+    if isinstance(note, Mapping):
+        return {str(key): _plain(value) for key, value in note.items()}
+    if isinstance(note, list | tuple):
+        return [_plain(value) for value in note]
+    if isinstance(note, float):
+        return note if math.isfinite(note) else None
+    return note if note is None or isinstance(note, int | str) else str(note)

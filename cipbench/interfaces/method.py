@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -23,6 +24,18 @@ class NoDraws(Exception):
     """Raised by an oracle's `sample` for a case that has no reference. The case is skipped."""
 
 
+@dataclass
+class Fitting:
+    """What the runner saw `fit` do, for the default `save`."""
+
+    kept: set[str] | None = None
+    """The attributes that it changed or read; None for all."""
+    made: Mapping[int, object] = field(default_factory=dict)
+    """The objects that were there before it, by their `id`."""
+    on_device: bool = False
+    """Whether its tensors on the CPU are there because `device` said so."""
+
+
 @dataclass(frozen=True)
 class Context:
     """What the runner hands to a method."""
@@ -34,6 +47,12 @@ class Context:
     checkpoint: Checkpoint | None = None
     planned_draws: int = 0
     """How many draws the command will ask for in all, so that a slow method can warn early."""
+    fitting: Fitting = field(default_factory=Fitting)
+
+
+def observe(method: Method, on_read: Callable[[str], None] | None) -> None:
+    """From now on, call `on_read` with the name of each attribute that is read."""
+    vars(method)["_on_read"] = on_read
 
 
 class Method(Plugin, ABC):
@@ -55,12 +74,19 @@ class Method(Plugin, ABC):
     extra: ClassVar[str | None] = None
     """The optional part of cipbench that installs what this method `depends_on`."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if getattr(cls, "call_super_init", True) is False:  # torch's, where Module comes first
+            cls.call_super_init = True  # type: ignore[attr-defined]
+
     def __init__(
         self,
         context: Context | None = None,
         fit_options: Options | None = None,
         sample_options: Options | None = None,
     ) -> None:
+        if "_modules" not in vars(self):
+            super().__init__()  # a method may itself be a torch module
         if context is None:  # an object to pass to `run`, which sets up copies of it
             return
         self.context = context
@@ -77,15 +103,21 @@ class Method(Plugin, ABC):
         """Draws (draws, *x) in physical units for one measurement (*y)."""
 
     def save(self, folder: Path) -> None:
-        """Write the fit. By default, every attribute that is a NumPy array or number."""
-        from cipbench.store.files import write_weights
+        """Write the fit. By default, the attributes that `fit` changed or read: arrays, tensors,
+        torch modules, plain values, and containers and objects of your own made of those."""
+        from cipbench.store.state import save_state
 
-        kept = (np.ndarray, np.generic, int, float)
-        arrays = {name: np.asarray(v) for name, v in vars(self).items() if isinstance(v, kept)}
-        write_weights(folder, arrays)
+        save_state(self, folder)
 
     def load(self, folder: Path) -> None:
-        from cipbench.store.files import read_weights
+        from cipbench.store.state import load_state
 
-        for name, array in read_weights(folder).items():
-            setattr(self, name, array[()])
+        load_state(self, folder)
+
+    if not TYPE_CHECKING:  # which would take any attribute to exist
+
+        def __getattribute__(self, name: str) -> Any:
+            on_read = object.__getattribute__(self, "__dict__").get("_on_read")
+            if on_read and not name.startswith("__"):
+                on_read(name)
+            return object.__getattribute__(self, name)

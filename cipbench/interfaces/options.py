@@ -36,12 +36,12 @@ class Options(BaseModel):
                 if one is not type(None)
             )
             raise unknown(f"{owner}.{key}", str(error["input"]), choices)
-        raise InputError(f"Option {owner}.{key}={values.get(key)}: {error['msg']}.")
+        raise InputError(f"Option {owner}.{key}={values.get(key)!s:.200}: {error['msg']}.")
 
     @classmethod
     def _from_text(cls, key: str, value: Any) -> Any:
         annotation = cls.model_fields[key].annotation
         if isinstance(value, str) and str not in (annotation, *get_args(annotation)):
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 return json.loads(value)
         return value

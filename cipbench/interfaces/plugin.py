@@ -1,8 +1,9 @@
 """What problems and methods have in common."""
 
-import time
 from collections.abc import Mapping
 from typing import Any, ClassVar
+
+from cipbench.process import relied_on
 
 PRESETS = ("smoke", "cpu", "gpu", "paper")
 Presets = Mapping[str, Mapping[str, Any]]
@@ -15,15 +16,16 @@ class Plugin:
     presets: ClassVar[Presets] = {}
     """Option values by preset. Whatever a preset leaves out keeps its default."""
     depends_on: ClassVar[tuple[str, ...]] = ()
-    """Installed distributions whose version decides the results, besides NumPy and torch."""
-    defined_at: ClassVar[float]
+    """Distributions whose version decides the results, besides those that the plugin imports."""
+    torch_settings: ClassVar[Mapping[str, Any]] = {}
+    """The default dtype, device and grad mode under which the class was defined, and so runs."""
 
     def __init_subclass__(cls) -> None:
-        # A file saved after this moment is no longer the code that runs.
-        cls.defined_at = time.time()
+        cls.torch_settings = relied_on()
 
     def files(self) -> list[str]:
-        """Files or folders outside the plugin's package whose content decides the results."""
+        """Files or folders whose content decides the results, and that are not found otherwise:
+        outside the plugin's package, named by no option, and opened by compiled code."""
         return []
 
     @classmethod

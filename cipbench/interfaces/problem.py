@@ -121,6 +121,9 @@ class Problem(Plugin, ABC):
     y_shape: tuple[int, ...]
     noise: Noise | None = None
     latents: Latents | None = None
+    private: bool = False
+    """Set this where the training pairs must stay in the store, as patients' do. Model folders and
+    reports then hold no picture of them."""
 
     def __init__(self, options: ProblemOptions | None = None) -> None:
         self.options: Any = options or self.Options()

@@ -9,6 +9,7 @@ import numpy as np
 
 from cipbench.errors import RunError
 from cipbench.interfaces.latents import Latents
+from cipbench.interfaces.read_only import read_only
 
 if TYPE_CHECKING:
     import torch
@@ -32,12 +33,13 @@ class TrainingData:
 
 
 class ProblemView:
-    """A problem with every solve counted. Only a declared oracle gets the reference."""
+    """A problem with every solve counted, and its arrays read-only. Only a declared oracle gets
+    the reference."""
 
     def __init__(self, problem: Problem, meter: Meter, oracle: bool = False) -> None:
-        self.x, self.y_shape, self.noise = problem.x, problem.y_shape, problem.noise
+        self.x, self.y_shape, self.noise = read_only((problem.x, problem.y_shape, problem.noise))
+        self.private = problem.private
         self.offers = problem.offers() - (set() if oracle else {"reference"})
-        self.features = problem.features
         self._problem, self._meter = problem, meter
 
     @property
@@ -46,11 +48,14 @@ class ProblemView:
             raise RunError("This problem has no latents; add 'latents' to the method's needs.")
         return CountedLatents(self._problem.latents, self._meter)
 
+    def features(self, y: torch.Tensor) -> torch.Tensor:
+        return _in_full_precision(self._problem.features, y)
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self._counted(self._problem.forward(x))
+        return self._counted(_in_full_precision(self._problem.forward, x))
 
     def log_likelihood(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return self._counted(self._problem.log_likelihood(x, y))
+        return self._counted(_in_full_precision(lambda x: self._problem.log_likelihood(x, y), x))
 
     def reference(self, y: np.ndarray) -> Posterior | None:
         if "reference" not in self.offers:
@@ -65,11 +70,26 @@ class ProblemView:
         return result
 
 
+def _in_full_precision(
+    physics: Callable[[torch.Tensor], torch.Tensor], values: torch.Tensor
+) -> torch.Tensor:
+    """A method's autocast is for its networks, and must not reach the physics or its adjoint."""
+    import torch
+
+    if not (torch.is_tensor(values) and torch.is_autocast_enabled(values.device.type)):
+        return physics(values)
+
+    from cipbench.interfaces.full_precision import FullPrecision
+
+    return FullPrecision.apply(physics, values.float() if values.element_size() < 4 else values)
+
+
 class CountedLatents(Latents):
     """Counts each value of the likelihood as one forward solve."""
 
     def __init__(self, latents: Latents, meter: Meter) -> None:
-        self.low, self.high, self.least_squares = latents.low, latents.high, latents.least_squares
+        self.low, self.high = read_only((latents.low, latents.high))
+        self.least_squares = latents.least_squares
         self.rivals, self.widening = latents.rivals, latents.widening
         self._latents, self._meter = latents, meter
 

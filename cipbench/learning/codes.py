@@ -104,13 +104,14 @@ class Code(nn.Module):
         return "vector" if self.basis is None else "subspace"
 
 
-def fit_x_code(x: Tensor, network: str) -> Code:
+def fit_x_code(x: Tensor, network: str, private: bool = False) -> Code:
+    """The pixelwise mean and the axes of `private` fields would be pictures of them."""
     if x.ndim == 2:
         if network == "unet":
             raise InputError("A U-Net needs a field, but this problem's x is a vector.")
         return Code.standard(x)
-    grid = Code.standard(as_channels(x))
-    if network == "unet":
+    grid = (Code.stationary if private and network != "dense" else Code.standard)(as_channels(x))
+    if network == "unet" or (private and network == "auto"):
         return grid
     variances, axes = principal_axes(grid(x).flatten(1))
     # With few pairs for its rank, the span of the training set says little about other cases.
@@ -121,7 +122,7 @@ def fit_x_code(x: Tensor, network: str) -> Code:
     return grid
 
 
-def fit_local_codes(x: Tensor, y: Tensor, grid: Code) -> tuple[Code, Code] | None:
+def fit_local_codes(x: Tensor, y: Tensor) -> tuple[Code, Code] | None:
     """Codes of x and y, if a regression of each pixel on its own y explains most of x."""
     if y.ndim < 3 or y.shape[-2:] != x.shape[-2:]:
         return None
@@ -134,7 +135,7 @@ def fit_local_codes(x: Tensor, y: Tensor, grid: Code) -> tuple[Code, Code] | Non
     weights = torch.linalg.pinv(given.T @ given, hermitian=True) @ given.T @ wanted
     left = (wanted - given @ weights).std(0).clamp_min(1e-6).float()[:, None]
     scale = x_code.scale * left[..., None]
-    if (scale > UNEXPLAINED**0.5 * grid.scale).any():
+    if (scale > UNEXPLAINED**0.5 * Code.standard(x).scale).any():
         return None
     return Code(x_code.mean, scale, guide=weights.T.float() / left), y_code
 
@@ -142,7 +143,7 @@ def fit_local_codes(x: Tensor, y: Tensor, grid: Code) -> tuple[Code, Code] | Non
 def fit_y_code(problem: ProblemView, y: Tensor, clean: Tensor | None, x_code: Code) -> Code:
     """A field on the grid of x where a U-Net can use one; otherwise a short vector."""
     if x_code.layout == "grid" and y.ndim > 2 and y.shape[-2:] == x_code.shape[1:]:
-        return Code.standard(as_channels(y))
+        return (Code.stationary if problem.private else Code.standard)(as_channels(y))
     if clean is not None and isinstance(problem.noise, GaussianNoise):
         sd = y.new_tensor(problem.noise.sd).expand(y.shape[1:])
         standard = Code(clean.mean(0), sd.contiguous())

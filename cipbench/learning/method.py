@@ -23,7 +23,8 @@ class LearnedMethod(Method):
 
     def model_options(self) -> dict[str, Any]:
         """What the model reads as `options`, once its defaults have filled the nulls."""
-        return {**dict(self.fit_options), **dict(self.sample_options)}
+        # Through `vars`, since a fit depends on a sampling option only once the model reads it.
+        return {**dict(self.fit_options), **dict(vars(self)["sample_options"])}
 
     def fit(self, data: TrainingData, rng: np.random.Generator) -> None:
         self.model = self.model_class().fitted(self, data, rng)

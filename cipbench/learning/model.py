@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -30,6 +29,21 @@ CHUNK_VALUES = 2**18  # of x, that pass through a network at once on a CPU
 GPU_BYTES_A_VALUE = 2**13  # room for the widest network, the paper's, in float32
 
 
+class Resolved:
+    """A method's options as attributes, with values in place of the nulls."""
+
+    __slots__ = ("__dict__", "_method")
+
+    def __init__(self, method: LearnedMethod, values: Mapping[str, Any]) -> None:
+        self._method = method
+        vars(self).update(values)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name[0] != "_" and name in self._method.SampleOptions.model_fields:
+            self._method.sample_options  # noqa: B018 (the runner notes if `fit` comes here)
+        return object.__getattribute__(self, name)
+
+
 class Model(nn.Module, ABC):
     """Subclasses build their networks in `__init__`, and work on codes alone."""
 
@@ -48,9 +62,10 @@ class Model(nn.Module, ABC):
         self.x_code, self.y_code = x_code, y_code
         given = method.model_options()
         unset = {k: v for k, v in self.defaults[x_code.layout].items() if given.get(k) is None}
-        self.options = SimpleNamespace(**given | unset)
-        if self.options.precision == "auto":
-            self.options.precision = fastest_precision(self.device)
+        values = given | unset
+        if values["precision"] == "auto":
+            values["precision"] = fastest_precision(self.device)
+        self.options = Resolved(method, values)
         self._chosen = {"layout": x_code.layout, "precision": self.options.precision} | {
             key: value
             for key, value in unset.items()
@@ -67,7 +82,7 @@ class Model(nn.Module, ABC):
 
     @classmethod
     def fit_x_code(cls, method: LearnedMethod, x: Tensor) -> Code:
-        return fit_x_code(x, method.fit_options.network)
+        return fit_x_code(x, method.fit_options.network, method.problem.private)
 
     @classmethod
     def fit_codes(
@@ -76,7 +91,7 @@ class Model(nn.Module, ABC):
         """`y` is as the network will see it, and `clean` is the same without noise."""
         x_code = cls.fit_x_code(method, x)
         automatic = "local" in cls.defaults and method.fit_options.network == "auto"
-        local = automatic and x_code.layout == "grid" and fit_local_codes(x, y, x_code)
+        local = automatic and x_code.layout == "grid" and fit_local_codes(x, y)
         return local or (x_code, fit_y_code(method.problem, y, clean, x_code))
 
     @classmethod

@@ -2,23 +2,42 @@
 
 import math
 import shutil
-import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cipbench.errors import InputError
+from cipbench.interfaces.meter import Meter
+from cipbench.interfaces.method import Method
 from cipbench.interfaces.noise import GaussianNoise
 from cipbench.interfaces.problem import Cases, Pairs, Problem, Quantity
 from cipbench.machine import versions
 from cipbench.models.fitted import FAMILIARITY, Fitted, read_familiarity
 from cipbench.registry import registry
-from cipbench.runs.plan import Cell, Settings, Task, require_extra, require_scopes, scoped
-from cipbench.store.entries import MANIFEST, Damaged, read_entry, write_manifest
-from cipbench.store.files import read_arrays, write_arrays
+from cipbench.runs.plan import (
+    Cell,
+    Settings,
+    Task,
+    make_problem,
+    require_extra,
+    require_scopes,
+    scoped,
+)
+from cipbench.runs.training import starting_point
+from cipbench.store.entries import MANIFEST, Damaged, Entry, read_entry, write_manifest
+from cipbench.store.files import (
+    digest,
+    read_arrays,
+    read_weights,
+    replace_folder,
+    unfinished,
+    write_arrays,
+)
+from cipbench.store.source import Source
 
-FORMAT = 1
+FORMAT = 2
 FIT, UNKNOWN = "fit", "unknown.npz"
 
 
@@ -57,10 +76,8 @@ def require_replaceable(folder: Path) -> None:
 def write_model(folder: Path, model: Fitted) -> None:
     cell, problem = model.cell, model.cell.task.problem
     # The values that nulls stood for, so that new defaults cannot change the networks' shapes.
-    chosen = cell.fit_options.model_dump(mode="json")
-    chosen |= {
-        key: model.notes[key] for key in chosen if chosen[key] is None and key in model.notes
-    }
+    chosen, notes = cell.fit_options.model_dump(mode="json"), model.fit.info["notes"]
+    chosen |= {key: notes[key] for key in chosen if chosen[key] is None and key in notes}
     gaussian = problem.noise if isinstance(problem.noise, GaussianNoise) else None
     described = {"grid", "noise"} if gaussian else {"grid"}
     physics = cell.method.needs - described or "features" in problem.offers()
@@ -77,25 +94,24 @@ def write_model(folder: Path, model: Fitted) -> None:
         "method": cell.method.name,
         "fit": chosen,
         "sample": cell.sample_options.model_dump(mode="json"),
+        "seed": cell.seed,
+        **{key: model.fit.info[key] for key in ("given", "lost")},
         "calibration": model.calibration,
+        "sampler": _sampler(cell),
         "versions": versions(),
     }
     arrays = {"bounds": problem.x.bounds, "mask": problem.x.mask}
     arrays["noise_sd"] = gaussian.sd if gaussian else None
     folder = folder.resolve()
-    partial, replaced = (folder.with_name(f".{uuid.uuid4().hex}.tmp") for _ in range(2))
-    try:
-        shutil.copytree(model.fit, partial / FIT, ignore=shutil.ignore_patterns(MANIFEST))
-        write_arrays(partial / FAMILIARITY, vars(model.familiarity))
-        write_arrays(partial / UNKNOWN, {k: v for k, v in arrays.items() if v is not None})
-        write_manifest(partial, info)
+    with unfinished(folder.parent) as place:
+        shutil.copytree(
+            model.fit.folder, place / "model" / FIT, ignore=shutil.ignore_patterns(MANIFEST)
+        )
+        write_arrays(place / "model" / FAMILIARITY, vars(model.familiarity))
+        write_arrays(place / "model" / UNKNOWN, {k: v for k, v in arrays.items() if v is not None})
+        write_manifest(place / "model", info)
         require_replaceable(folder)
-        if folder.exists():
-            folder.rename(replaced)
-        partial.rename(folder)
-        shutil.rmtree(replaced, ignore_errors=True)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        replace_folder(place / "model", folder)
 
 
 def read_model(folder: Path, settings: Settings) -> Fitted:
@@ -103,7 +119,7 @@ def read_model(folder: Path, settings: Settings) -> Fitted:
         info = read_entry(folder).info
     except (Damaged, NotADirectoryError) as damage:
         raise InputError(f"{folder} is not a whole model from `cipbench fit`: {damage}.") from None
-    if info.get("model") != FORMAT:
+    if info.get("model") not in (1, FORMAT):
         newer = info.get("model", -math.inf) > FORMAT
         raise InputError(f"{folder} is {'from a newer cipbench' if newer else 'not a model'}.")
     method, about = registry().method(info["method"]), info["problem"]
@@ -120,10 +136,37 @@ def read_model(folder: Path, settings: Settings) -> Fitted:
                 f"{folder} was fitted on version {about['version']} of '{cls.name}', "
                 f"but version {cls.version} is installed."
             )
-        problem = cls(cls.Options.parse(cls.name, about["options"]))
+        problem = make_problem(cls, cls.Options.parse(cls.name, about["options"]))
     fit = method.FitOptions.parse(method.name, info["fit"])
-    sample = method.SampleOptions.parse(method.name, info["sample"] | changes)
-    cell = Cell(Task(problem, "", ""), method, fit, sample, 0, method.name, None)
-    # The calibration was measured with the stored sampler, and says nothing of another.
-    calibration = None if changes else info["calibration"]
-    return Fitted(cell, folder / FIT, {}, read_familiarity(folder), calibration)
+    stored, sample = (
+        method.SampleOptions.parse(method.name, info["sample"] | own) for own in ({}, changes)
+    )
+    task = Task(problem, "", Source("", {}))
+    cell = Cell(task, method, fit, sample, info.get("seed", 0), method.name, None)
+    saved = Entry(folder.absolute() / FIT, {"lost": info.get("lost", [])}, "", True)
+    if sample != stored and _changes_the_fit(
+        replace(cell, sample_options=stored), cell, info, saved
+    ):
+        raise InputError(
+            f"'{next(iter(changes))}' affects the fit of '{method.name}', which a model folder has "
+            "already made. Fit again with that value."
+        )
+    # A calibration says nothing of another sampler. Format 1 does not name the one it was for.
+    calibration, applies = info["calibration"], info.get("sampler") == _sampler(cell)
+    calibrations = (calibration, None) if applies else (None, calibration)
+    return Fitted(cell, saved, read_familiarity(folder), *calibrations)
+
+
+def _sampler(cell: Cell) -> str:
+    return digest(cell.source.digest, cell.keyed("sample").values)
+
+
+def _changes_the_fit(stored: Cell, cell: Cell, info: dict[str, Any], saved: Entry) -> bool:
+    """Whether the fit took anything from the sampling options in which the two cells differ."""
+    with cell.running():
+        then, now = (starting_point(one.create(Meter())) for one in (stored, cell))
+    if "given" in info:
+        taken = info["given"]
+    else:  # format 1 saved every array and number, and loads them over what `__init__` makes
+        taken = read_weights(saved.folder) if cell.method.load is Method.load else {}
+    return any(then.get(name) != now.get(name) for name in taken)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from cipbench.regression.evidence import Change, paired_change
-from cipbench.reports.ranking import SHORTEST_FIT
 from cipbench.reports.tables import heading
+from cipbench.store.identity import machine_of
 from cipbench.store.records import Record
 
 # The sd between seeds that is assumed of a trained method, where there are too few to measure it.
@@ -30,7 +30,7 @@ class Measure:
 
 
 def quality(old: list[Record], new: list[Record]) -> Iterator[Measure]:
-    trained = any((record["seconds"]["train"] or 0) >= SHORTEST_FIT for record in old + new)
+    trained = any(map(_has_random_fit, old + new))
 
     def paired(name: str) -> list[np.ndarray]:
         """(seed, case) for each side, over the cases that have a value throughout."""
@@ -59,6 +59,12 @@ def quality(old: list[Record], new: list[Record]) -> Iterator[Measure]:
     yield from _calibration(paired("spread"), paired("skill"), trained * ASSUMED["spread_skill"])
 
 
+def _has_random_fit(record: Record) -> bool:
+    """Only then can a seed move all cases alike. A record of version 0.3 does not say, and the
+    methods that have options for their fit are taken to."""
+    return record.get("random_fit", bool(record["options"]["fit"]))
+
+
 def _calibration(
     spreads: list[np.ndarray], skills: list[np.ndarray], sd: float
 ) -> Iterator[Measure]:
@@ -82,27 +88,31 @@ def _calibration(
 
 
 def cost(old: list[Record], new: list[Record], times: bool) -> Iterator[Measure]:
-    hardware = old[0]["hardware"]
-    timed = times and not hardware.get("self_reported")
-    timed = timed and all(record["hardware"] == hardware for record in old + new)
-    for phase in ("train", "sample"):
+    """Of a whole fit, and of each draw."""
+    timed = times and not old[0]["hardware"].get("self_reported")
+    timed = timed and len({machine_of(record) for record in old + new}) == 1
+    sizes = (side[0]["options"]["problem"] for side in (old, new))
+    draws = [one["cases"] * one["draws"] for one in sizes]
+    for phase, units in (("train", [1, 1]), ("sample", draws)):
         for key, name in COUNTED.items():
             sides = [[record["counts"][phase].get(key) for record in side] for side in (old, new)]
             # An adaptive sampler's solves vary with its seed, and FLOPs do not.
             sd = ASSUMED["solves"] * (key != "flops")
-            yield from _ratio(f"{phase} {name}", "cost", sides, 1, sd)
+            yield from _ratio(f"{phase} {name}", "cost", sides, units, 1, sd)
         if timed:
             seconds = [[record["seconds"][phase] for record in side] for side in (old, new)]
-            yield from _ratio(f"{phase} time", "time", seconds, SHORTEST_TIME, ASSUMED["time"])
+            yield from _ratio(
+                f"{phase} time", "time", seconds, units, SHORTEST_TIME, ASSUMED["time"]
+            )
 
 
 def _ratio(
-    name: str, kind: str, sides: list[list[Any]], least: float, sd: float
+    name: str, kind: str, totals: list[list[Any]], units: list[int], least: float, sd: float
 ) -> Iterator[Measure]:
-    if any(None in side for side in sides) or max(map(max, sides)) < least:
+    if any(None in side for side in totals) or max(map(max, totals)) < least:
         return
-    old, new = (np.array(side, float)[:, None] for side in sides)
-    unit = max(float(old.mean()), least)
+    old, new = (np.array(side, float)[:, None] / n for side, n in zip(totals, units, strict=True))
+    unit = max(float(old.mean()), least / units[0])
     change = paired_change(old / unit, new / unit, sd)
     if kind == "time" and change.sd:  # two runs differ by more than the seeds of one do
         change = Change(change.size, max(change.sd, sd * 2**0.5), math.inf)

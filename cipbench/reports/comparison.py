@@ -11,6 +11,7 @@ ORDER = ("regression", "inconclusive", "improved", "new", "passed")
 HEADER = ["verdict", "problem", "method", "measure", "old", "new", "change", "could see"]
 NOTE = (
     "A positive change is worse. For the energy distance it is a share of the energy score. "
+    "The cost of sampling is for each draw. "
     "'Could see' is the smallest change that would have been reported."
 )
 

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from tabulate import tabulate
@@ -42,7 +42,7 @@ def as_markdown(boards: list[Board]) -> str:
 def as_markdown_table(shown: Table) -> str:
     notes = escape_markdown(" ".join(shown.notes))
     grid = _grid(shown, "pipe", escape_markdown)
-    return f"**{escape_markdown(shown.caption)}**\n\n{grid}\n\n{notes}"
+    return f"**{escape_markdown(shown.caption.strip())}**\n\n{grid}\n\n{notes}"
 
 
 def as_latex(boards: list[Board]) -> str:
@@ -64,7 +64,7 @@ def as_json(boards: list[Board]) -> str:
 
 
 def as_csv(boards: list[Board]) -> str:
-    rows = [dict(_flatten(row)) for board in boards for row in values(board)]
+    rows = [_flatten(row) for board in boards for row in values(board)]
     text = io.StringIO()
     names = list(dict.fromkeys(name for row in rows for name in row))
     writer = csv.DictWriter(text, names, lineterminator="\n")
@@ -96,13 +96,19 @@ def _grid(
     return tabulate(cells, headings, style, disable_numparse=True, colalign=align)
 
 
-def _flatten(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(row: dict[str, Any]) -> dict[str, Any]:
+    """Scores go by their own names, unless another column has one."""
+    flat: dict[str, Any] = {}
     for key, value in row.items():
         if isinstance(value, dict):
-            yield from _flatten(value, "" if key == "metrics" else f"{key}_")
-        elif isinstance(value, list):
-            yield prefix + key, " ".join(map(str, value))
-        elif isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-            yield prefix + key, f"'{value}"  # or a spreadsheet would run it as a formula
+            flat |= {f"{key}_{name}": item for name, item in value.items()}
         else:
-            yield prefix + key, value
+            flat[key] = " ".join(map(str, value)) if isinstance(value, list) else value
+    short = {f"metrics_{name}": name for name in row["metrics"] if name not in flat}
+    return {_inert(short.get(key, key)): _inert(value) for key, value in flat.items()}
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run some text as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell

@@ -1,9 +1,7 @@
 """Groups records into boards of comparable rows, and ranks each board."""
 
-import json
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cipbench.seeds import stream
+from cipbench.store.identity import Attempts, group, machine_of, row_names, rows_of
 from cipbench.store.records import Numbers, Record
 
 RESAMPLES = 2000
@@ -24,6 +23,8 @@ class Row:
 
     records: list[Record]
     name: str
+    failures: list[Record] = field(default_factory=list)
+    """Of the seeds whose last attempt failed, some of which may have an earlier result."""
     rank: int | None = None
     tied: bool = False
     interval: tuple[float, float] | None = None
@@ -43,7 +44,22 @@ class Row:
 
     @cached_property
     def metrics(self) -> Numbers:
-        return _means([record["metrics"] for record in self.finished or self.records])
+        """A plugin's score counts only from the seeds that its newest code has scored."""
+        records = self.finished or self.records
+        newest = max(records, key=lambda record: record["created"]).get("score_sources", {})
+
+        def current(record: Record) -> Numbers:
+            sources = record.get("score_sources", {})
+            return {k: v for k, v in record["metrics"].items() if sources.get(k) == newest.get(k)}
+
+        return _means([current(record) for record in records])
+
+    @property
+    def unconverged(self) -> tuple[int, int]:
+        """The cases for which a sampler noted that it had not `converged`, and all its cases."""
+        notes = (record["diagnostics"].get("converged", []) for record in self.finished)
+        cases = [case for note in notes for case in (note if isinstance(note, list) else [note])]
+        return cases.count(False), len(cases)
 
     @cached_property
     def seconds(self) -> Numbers:
@@ -69,9 +85,10 @@ class Row:
 
 @dataclass
 class Board:
-    """Rows that share the problem's version, options, cases and draw count."""
+    """Rows that share the problem's version, options, training pairs, cases and draw count."""
 
     rows: list[Row]
+    key: str
     reference_cases: int = field(init=False)
     ranked_by: str = field(init=False)
 
@@ -95,7 +112,7 @@ class Board:
     def break_even(self, row: Row) -> int | None:
         """The number of cases from which simulating, training and sampling take less time than
         MCMC on the same machine. None where that never happens or cannot be told."""
-        chain = self._chains.get(_machine(row)) if self._chains else None
+        chain = self._chains.get(machine_of(row.newest)) if self._chains else None
         if chain is None or row.newest["oracle"] or row.newest["hardware"].get("self_reported"):
             return None
         simulate, train, sample = (row.seconds[phase] for phase in ("simulate", "train", "sample"))
@@ -106,12 +123,12 @@ class Board:
     @cached_property
     def _chains(self) -> dict[str, float | None]:
         """The sampling time of the best MCMC row on each machine."""
-        rows = [row for row in self.rows if row.newest["method"] == "mcmc" and row.rank]
-        return {_machine(row): row.seconds["sample"] for row in reversed(rows)}
+        rows = [row for row in self.rows if row.newest["method"] == "mcmc" and row.finished]
+        return {machine_of(row.newest): row.seconds["sample"] for row in reversed(rows)}
 
     def _rank(self) -> None:
         """Sort by score. A row ties with the best of a group unless a paired bootstrap over
-        cases and seeds puts it behind in 97.5% of resamples."""
+        cases and seeds puts it behind in 97.5% of resamples. Too few cases give no ranks."""
         cases = self.options["cases"]
         weights = _resampling(cases, "bootstrap")
         scored, unscored = [], []
@@ -123,33 +140,28 @@ class Board:
                 unscored.append(row)
         scored.sort(key=lambda pair: pair[0].mean())
         leader, leading = None, np.empty(0)
-        for place, (values, row) in enumerate(scored, start=1):
+        for place, (values, row) in enumerate(scored if cases >= FEWEST_CASES else [], start=1):
             # Rows resample their seeds independently; shifting one table does that cheaply.
             seed_weights = np.roll(_resampling(len(values), "seeds"), place, 0)
             resampled = np.einsum("rs,rs->r", weights @ values.T, seed_weights)
-            if cases >= FEWEST_CASES:
-                low, high = np.sort(resampled)[[RESAMPLES // 40, -1 - RESAMPLES // 40]]
-                row.interval = float(low), float(high)
-            if leader and (cases < FEWEST_CASES or np.mean(resampled > leading) < 0.975):
+            low, high = np.sort(resampled)[[RESAMPLES // 40, -1 - RESAMPLES // 40]]
+            row.interval = float(low), float(high)
+            if leader and np.mean(resampled > leading) < 0.975:
                 row.rank, row.tied, leader.tied = leader.rank, True, True
             else:
                 row.rank, leader, leading = place, row, resampled
         self.rows = [row for _, row in scored] + unscored
 
 
-def boards(records: Iterable[Record]) -> list[Board]:
-    """`records` come oldest first. The newest of each seed counts."""
-    groups = group(records, board_key)
-    return [Board(rows_of(groups[key])) for key in sorted(groups)]
+def boards(records: Sequence[Record]) -> list[Board]:
+    """`records` come oldest first."""
+    tables = group(rows_of(records), lambda row: row.identity.table)
+    return [Board(_named(tables[key]), key) for key in sorted(tables)]
 
 
-def board_key(record: Record) -> str:
-    cases = (record["problem_version"], record["fingerprint"], record["options"]["problem"])
-    return json.dumps([record["problem"], record["split"], *cases], sort_keys=True)
-
-
-def _machine(row: Row) -> str:
-    return json.dumps(row.newest["hardware"], sort_keys=True)
+def _named(rows: list[Attempts]) -> list[Row]:
+    names = row_names([row.records[-1] for row in rows])
+    return [Row(row.records, name, row.failures) for row, name in zip(rows, names, strict=True)]
 
 
 @cache
@@ -158,39 +170,9 @@ def _resampling(count: int, *name: str | int) -> np.ndarray:
     return stream(*name).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
 
 
-def rows_of(records: list[Record]) -> list[Row]:
-    rows = []
-    for label, labelled in group(records, lambda record: record["label"]).items():
-        variants = group(
-            labelled, lambda r: json.dumps([settings_of(r), r["hardware"]], sort_keys=True)
-        )
-        settings = [settings_of(variant[0]) for variant in variants.values()]
-        shared = {k for k, v in settings[0].items() if all(s.get(k) == v for s in settings)}
-        for variant, own in zip(variants.values(), settings, strict=True):
-            # Seeds run before the method's source last changed belong to another method.
-            current = {r["seed"]: r for r in variant if r["source"] == variant[-1]["source"]}
-            apart = ", ".join(f"{key}={value}" for key, value in own.items() if key not in shared)
-            kept = sorted(current.values(), key=lambda record: record["created"])
-            rows.append(Row(kept, f"{label} ({apart})" if apart else label))
-    return rows
-
-
-def settings_of(record: Record) -> dict[str, Any]:
-    options = record["options"]
-    base = {f"base.{key}": value for key, value in options.get("base", {}).get("fit", {}).items()}
-    return {"method": record["method"], **options["fit"], **options["sample"], **base}
-
-
-def group(records: Iterable[Record], key: Callable[[Record], str]) -> dict[str, list[Record]]:
-    groups = defaultdict(list)
-    for record in records:
-        groups[key(record)].append(record)
-    return groups
-
-
 def _means(tables: Sequence[Numbers]) -> Numbers:
     means: Numbers = {}
-    for name in tables[-1]:
+    for name in dict.fromkeys(name for table in tables[::-1] for name in table):
         values = [value for table in tables if (value := table.get(name)) is not None]
         means[name] = sum(values) / len(values) if values else None
     return means

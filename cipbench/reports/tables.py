@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cipbench.reports.ranking import Board, Row
+from cipbench.reports.ranking import FEWEST_CASES, Board, Row
+from cipbench.store.identity import precision_of
 
 HEADINGS = {
     "energy_distance": "energy distance",
@@ -15,15 +16,32 @@ HEADINGS = {
     "spread_skill": "spread/skill",
 }
 UNSET = (None, "", "auto", [None, None])  # options that a caption leaves out
+LATER_COLUMNS = (
+    "train s",
+    "sample s",
+    "warm-up s",
+    "cases to overtake",
+    "seeds",
+    "machine",
+    "flags",
+)
+SHOWN_WARM_UP = 0.5  # seconds
 TEXT_COLUMNS = ("rank", "method", "flags", "verdict", "problem", "measure")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     caption: str
     header: list[str]
     cells: list[list[str]]
     notes: list[str]
+
+    def __post_init__(self) -> None:
+        """A line break in a user's text would end a caption or a row, in every format."""
+        self.caption = _one_line(self.caption)
+        self.header, self.notes, *self.cells = (
+            [_one_line(text) for text in line] for line in (self.header, self.notes, *self.cells)
+        )
 
 
 def table(board: Board) -> Table:
@@ -39,9 +57,14 @@ def table(board: Board) -> Table:
         if name not in (board.ranked_by, "energy_score") and any(
             v.get(name) is not None for v in metrics
         ):
-            columns[heading(name)] = [number(values.get(name)) for values in metrics]
+            taken = heading(name) in (*columns, *LATER_COLUMNS)
+            columns[f"{name} (score)" if taken else heading(name)] = [
+                number(values.get(name)) for values in metrics
+            ]
     for phase in ("train", "sample"):
         columns[f"{phase} s"] = [_time(row, phase) for row in rows]
+    if warm_up := any((row.seconds.get("compile") or 0) >= SHOWN_WARM_UP for row in rows):
+        columns["warm-up s"] = [_time(row, "compile") for row in rows]
     overtakes = [board.break_even(row) for row in rows]
     if any(overtakes):
         columns["cases to overtake"] = [str(count or "-") for count in overtakes]
@@ -55,6 +78,12 @@ def table(board: Board) -> Table:
         legend = "; ".join(f"{number}: {name}" for number, name in enumerate(machines, start=1))
         notes = [f"Compare times only within a machine. {legend}."]
     columns["flags"] = [_flags(row) for row in rows]
+    if reduced := [row.name for row in rows if _precision(row) == "bfloat16"]:
+        notes.append(f"In bfloat16: {', '.join(reduced)}.")
+    if warm_up:
+        notes.append("Warm-up is one-off work, such as imports, and is not in the other times.")
+    if board.options["cases"] < FEWEST_CASES:
+        notes.append(f"Too few cases to rank: that takes {FEWEST_CASES}.")
     if any(row.newest["oracle"] for row in rows):
         notes.append("* Made from the reference posterior.")
     if any(overtakes):
@@ -65,6 +94,8 @@ def table(board: Board) -> Table:
         notes.append("= A tie, by a paired bootstrap over cases.")
     if any(row.misses for row in rows):
         notes.append("Flags are failed checks, with the size of the miss from 0 to 1.")
+    if any(row.unconverged[0] for row in rows):
+        notes.append("Unconverged counts the cases on which the sampler stopped too early.")
     if 0 < board.reference_cases < board.options["cases"]:
         notes.append(f"Only {board.reference_cases} of the cases have a reference.")
     cells = [list(line) for line in zip(*columns.values(), strict=True)]
@@ -96,7 +127,7 @@ def values(board: Board) -> list[dict[str, Any]]:
             "checks": row.checks,
             "seconds": row.seconds,
             "cases_to_overtake_mcmc": board.break_even(row),
-            "hardware": row.newest["hardware"],
+            "hardware": row.newest["hardware"] | {"precision": _precision(row)},
         }
         for row in board.rows
     ]
@@ -107,6 +138,11 @@ def _caption(board: Board) -> str:
     sizes = f"{options.pop('cases')} {record['split']} cases x {options.pop('draws')} draws"
     pairs = f"{options.pop('pairs')} training pairs"
     rest = [f"{key}={value}" for key, value in options.items() if value not in UNSET]
+    # Tables on a file that was mended differ in nothing else.
+    if any(key.startswith("problem.") for key in record.get("files", {})) and record.get(
+        "training"
+    ):
+        pairs += f" ({str(record['training'])[:8]})"
     return f"{record['problem']} v{record['problem_version']}: {', '.join([sizes, pairs, *rest])}"
 
 
@@ -115,7 +151,15 @@ def _hardware(row: Row) -> str:
     if hardware.get("self_reported"):
         return "self-reported, in brackets"
     threads = f"{hardware['threads']} thread{'s' * (hardware['threads'] > 1)}"
-    return f"{hardware['gpu'] or hardware['cpu']}, {threads}, {hardware['precision']}"
+    return f"{hardware['gpu'] or hardware['cpu']}, {threads}"
+
+
+def _precision(row: Row) -> str | None:
+    return precision_of((row.finished or row.records)[-1])
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _time(row: Row, phase: str) -> str:
@@ -125,7 +169,13 @@ def _time(row: Row, phase: str) -> str:
 
 def _flags(row: Row) -> str:
     flags = [f"{check} {miss:.2f}" for check, miss in row.misses.items()]
-    return ", ".join(flags if row.status == "ok" else [f"run {row.status}".upper(), *flags])
+    if row.unconverged[0]:
+        flags.insert(0, "unconverged {}/{}".format(*row.unconverged))
+    if row.status != "ok":
+        flags.insert(0, f"run {row.status}".upper())
+    elif row.failures:
+        flags.insert(0, "a rerun did not finish")
+    return ", ".join(flags)
 
 
 def number(value: float | None, form: str = "#.3g") -> str:

@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cipbench.arrays import real
 from cipbench.errors import RunError
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.problem import Cases, Pairs, Problem, ProblemOptions
 from cipbench.progress import progress
+from cipbench.runs import room
+from cipbench.runs.plugins import seeded
 from cipbench.seeds import stream
+from cipbench.store import objects
 from cipbench.store.files import Arrays, digest, read_arrays, write_arrays
 from cipbench.store.source import core_digest
 
@@ -22,24 +26,38 @@ if TYPE_CHECKING:
 
 BATCH_VALUES = 2**20
 PAIRS = "pairs.npz"
+SIZES = ProblemOptions.model_fields
 
 
 def data_key(task: Task, split: str) -> str:
-    own = task.problem.recorded_options()
-    own = {key: value for key, value in own.items() if key not in ProblemOptions.model_fields}
-    return digest(task.source, core_digest("runs.data"), own, split, _count(task.problem, split))
+    # The number of cases or draws changes no pair, unless the problem's own code reads it.
+    own = {k: v for k, v in task.keyed.values.items() if k not in SIZES or k in task.source.names}
+    return digest(
+        task.source.digest, core_digest("runs.data"), own, split, _count(task.problem, split)
+    )
 
 
 def simulate(entries: Entries, task: Task, split: str) -> Entry:
     def build(folder: Path) -> dict[str, Any]:
-        meter = Meter()
-        arrays = simulate_arrays(task.problem, split)
+        count, meter = _count(task.problem, split), Meter()
+        require_room_for_pairs(task.problem, count, entries.root)
+        with task.running():
+            arrays = simulate_arrays(task.problem, split)
         reading = meter.read()
         write_arrays(folder / PAIRS, arrays)
-        named = None if split == "train" else fingerprint(arrays["x"], arrays["y"])
+        # Rounding could hide one mended row of a user's file, whose values need none.
+        exact = split == "train" and bool(task.keyed.files or task.problem.files())
+        named = objects.fingerprint(arrays) if exact else fingerprint(arrays["x"], arrays["y"])
         return {**reading, "fingerprint": named}
 
-    return entries.obtain("data", data_key(task, split), build)
+    return entries.obtain("data", data_key(task, split), build, task.files)
+
+
+def require_room_for_pairs(problem: Problem, count: int, store: Path | None = None) -> None:
+    need = f"{count} pairs of '{problem.name}'", room.pair_bytes(problem, count)
+    room.require_memory(*need, "Ask for fewer.")
+    if store:
+        room.require_disk(*need, store, "Ask for fewer, or name a --store on another disk.")
 
 
 def read_pairs(data: Entry) -> Pairs:
@@ -72,9 +90,12 @@ def simulate_arrays(problem: Problem, split: str, count: int | None = None) -> A
     with progress(f"Simulating {count} {split} pairs of {problem.name}") as show:
         for start in range(0, count, size):
             indices = range(start, min(start + size, count))
-            for name, batch in vars(problem.simulate(Cases(split, indices))).items():
+            with seeded(type(problem), "cases", split, start):
+                pairs = problem.simulate(Cases(split, indices))
+            for name, batch in vars(pairs).items():
                 if batch is None:
                     continue
+                batch = real(batch, f"'{problem.name}' simulated {name}")
                 shape = shapes.get(name, batch.shape[1:])
                 if name not in arrays:
                     arrays[name] = np.empty((count, *shape), "f8" if name == "latents" else "f4")

@@ -8,14 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
+from cipbench.arrays import real
 from cipbench.errors import RunError
-from cipbench.interfaces.meter import Meter
+from cipbench.interfaces.meter import Meter, total
 from cipbench.interfaces.method import Method, NoDraws
 from cipbench.machine import Machine
 from cipbench.progress import progress
 from cipbench.runs.data import read_pairs
-from cipbench.runs.fits import load, total
+from cipbench.runs.fits import load
+from cipbench.runs.plugins import seeded
+from cipbench.runs.training import sample
 from cipbench.seeds import stream
 from cipbench.store.checkpoint import read_piece, write_piece
 from cipbench.store.files import Arrays, digest, read_arrays
@@ -33,53 +37,59 @@ def reference(entries: Entries, task: Task, cases: Entry) -> Entry | None:
         return None
 
     def one(index: int, y: np.ndarray) -> Arrays:
-        posterior = problem.reference(y)
-        if posterior is None:
-            return {}
-        mean, std = posterior.moments()
-        draws = posterior.yardstick(count, stream("reference", index))
+        with seeded(type(problem), "reference", index):
+            posterior = problem.reference(y)
+            if posterior is None:
+                return {}
+            made = *posterior.moments(), posterior.yardstick(count, stream("reference", index))
+        mean, std, draws = (real(part, f"'{problem.name}' gave a reference") for part in made)
         return {"draws": draws.astype(np.float32), "mean": mean, "std": std}
 
     def build(folder: Path) -> dict[str, Any]:
-        return _for_each_case(f"Reference for {problem.name}", folder, cases, Meter(), one)
+        with task.running():
+            return _for_each_case(f"Reference for {problem.name}", folder, cases, Meter(), one)
 
-    key = digest(cases.folder.name, cases.info["fingerprint"], core_digest("runs.draws"), count)
-    return entries.obtain("references", key, build)
+    key = digest(cases.name, cases.info["fingerprint"], core_digest("runs.draws"), count)
+    return entries.obtain("references", key, build, task.files)
 
 
 def draw(entries: Entries, cell: Cell, fit: Entry, cases: Entry, machine: Machine) -> Entry:
     count = cell.task.problem.options.draws
 
     def build(folder: Path) -> dict[str, Any]:
-        meter = machine.meter()
-        method = load(cell, fit.folder, machine, meter)
-
         def one(index: int, y: np.ndarray) -> Arrays:
             try:
                 return {"draws": draw_case(method, y, count, cell.seed, index)}
             except NoDraws:
                 return {}
 
-        info = _for_each_case(f"Sampling with {cell.label}", folder, cases, meter, one)
-        return {**info, "peak_memory": machine.peak_memory()}
+        with cell.running():
+            meter = machine.meter()
+            method = load(cell, fit, machine, meter)
+            info = _for_each_case(f"Sampling with {cell.label}", folder, cases, meter, one)
+            return {
+                **info,
+                "threads": torch.get_num_threads(),
+                "peak_memory": machine.peak_memory(),
+            }
 
     key = digest(
         fit.folder.name,
         fit.digest,
-        cases.folder.name,
+        cases.name,
         cases.info["fingerprint"],
         core_digest("runs.draws"),
-        cell.sample_options.model_dump(mode="json"),
+        cell.keyed("sample").values,
         count,
         asdict(machine),
     )
-    return entries.obtain("draws", key, build)
+    return entries.obtain("draws", key, build, cell.files)
 
 
 def draw_case(method: Method, y: np.ndarray, count: int, seed: int, index: int) -> np.ndarray:
     """One case's draws, from that case's own stream, checked."""
     rng = stream("sample", method.name, seed, index)
-    draws = np.asarray(method.sample(y.copy(), count, rng), dtype=np.float32)
+    draws = np.asarray(sample(method, y, count, rng, seed, index), dtype=np.float32)
     expected = (count, *method.problem.x.shape)
     if draws.shape != expected:
         raise RunError(f"'{method.name}' drew shape {draws.shape}; expected {expected}.")
@@ -108,8 +118,8 @@ def _case_file(folder: Path, index: int) -> Path:
 def _for_each_case(
     title: str, folder: Path, cases: Entry, meter: Meter, one: Callable[[int, np.ndarray], Arrays]
 ) -> dict[str, Any]:
+    set_up = meter.read()  # making the method and loading its fit
     measurements, readings = read_pairs(cases).y, []
-    set_up = meter.read() | {"seconds": 0.0}
     with progress(title, len(list(folder.glob("*.npz"))) / len(measurements)) as show:
         for index, y in enumerate(measurements):
             piece = read_piece(_case_file(folder, index))

@@ -7,8 +7,10 @@ from cipbench.interfaces.problem import Problem
 from cipbench.progress import say
 from cipbench.runs.data import read_pairs
 from cipbench.runs.draws import read_case
+from cipbench.runs.plugins import running
 from cipbench.runs.record import Phases
-from cipbench.store.files import digest
+from cipbench.store.files import digest, if_writable
+from cipbench.store.identity import row_names
 from cipbench.store.records import Record
 
 
@@ -16,7 +18,8 @@ def save_first_case(
     store: Path, problem: Problem, results: Sequence[tuple[Record, Phases]]
 ) -> None:
     drawn = [(record, read_case(phases.get("sample"), 0), phases) for record, phases in results]
-    rows = {record["label"]: case["draws"] for record, case, _ in drawn if case}
+    names = row_names([record for record, *_ in drawn])
+    rows = {name: case["draws"] for name, (_, case, _) in zip(names, drawn, strict=True) if case}
     if not rows:
         return
     ids = [record["id"] for record, case, _ in drawn if case]
@@ -26,5 +29,7 @@ def save_first_case(
 
         phases = next(phases for _, case, phases in drawn if case)
         pairs, exact = read_pairs(phases["simulate"]), read_case(phases.get("reference"), 0)
-        save_figure(path, problem, pairs.x[0], pairs.y[0], rows, exact)
-    say(f"Figure: {path}")
+        with if_writable(), running(type(problem)):
+            save_figure(path.absolute(), problem, pairs.x[0], pairs.y[0], rows, exact)
+    if path.exists():
+        say(f"Figure: {path}")

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cipbench.interfaces.view import TrainingData
+import torch
+
+from cipbench.interfaces.meter import Meter, total
 from cipbench.machine import Machine, versions
+from cipbench.runs import training
 from cipbench.runs.data import data_key, read_pairs, simulate
-from cipbench.seeds import stream
 from cipbench.store.checkpoint import Checkpoint
 from cipbench.store.entries import SCRATCH, Entries, Entry
 from cipbench.store.files import digest
 from cipbench.store.source import core_digest
 
 if TYPE_CHECKING:
-    from cipbench.interfaces.meter import Meter
     from cipbench.interfaces.method import Method
     from cipbench.runs.plan import Cell
 
@@ -29,53 +29,67 @@ def fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) 
     def build(folder: Path) -> dict[str, Any]:
         data = simulate(entries, cell.task, "train")
         pairs, meter = read_pairs(data), machine.meter()
-        method = cell.create(
-            meter,
-            device=machine.device,
-            base=load(cell.base, base.folder, machine, meter) if cell.base and base else None,
-            checkpoint=Checkpoint(folder / SCRATCH, meter),
-            planned_draws=planned_draws,
-        )
-        meter.reset()
-        method.fit(TrainingData(pairs, meter), stream("fit", cell.method.name, cell.seed))
-        reading = meter.read()
-        method.save(folder)
+        with cell.running():
+            context = {
+                "device": machine.device,
+                "base": load(cell.base, base, machine, meter) if cell.base and base else None,
+                "checkpoint": Checkpoint(folder / SCRATCH, meter),
+                "planned_draws": planned_draws,
+            }
+            meter.reset()
+            own = training.train(cell, pairs, folder, meter, **context).info
+            threads = torch.get_num_threads()
+        inherited = base.info if base else total([]) | {"notes": {}, "random": False}
         return {
-            **total([reading, base.info] if base else [reading]),
-            "notes": (base.info["notes"] if base else {}) | reading["notes"],
+            **own,
+            **total([own, inherited]),
+            "notes": inherited["notes"] | own["notes"],
+            "random": inherited["random"] or own["random"],
+            "sampling": cell.keyed("sample").values,
             "simulate": data.info["seconds"],
+            "training": data.info["fingerprint"],
+            "reads": data.reads | (base.reads if base else {}),
+            "threads": threads,
             "peak_memory": machine.peak_memory(),
         }
 
-    here = digest(asdict(machine), versions(), base and base.digest)
-    return entries.obtain("fits", f"{_portable_key(cell)}-{here}", build)
+    key = f"{_portable_key(cell)}-{digest(asdict(machine), versions(), base and base.digest)}"
+    shared = entries.obtain("fits", key, build, cell.files)
+    if serves(shared.info, cell, machine):
+        return shared
+    return entries.obtain("fits", f"{key}-{digest(cell.keyed('sample').values)}", build, cell.files)
+
+
+def serves(info: dict[str, Any], cell: Cell, machine: Machine) -> bool:
+    """Whether a fit is the one that this cell's sampling options would give. It is, unless `fit`
+    read them, or read something that `__init__` made from them."""
+    if not info["given"] or info["sampling"] == cell.keyed("sample").values:
+        return True
+    if "sample_options" in info["given"]:
+        return False
+    with cell.running():
+        start = training.starting_point(cell.create(Meter(), device=machine.device))
+    return bool(info["given"].items() <= start.items())
 
 
 def any_fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) -> Entry:
     """The newest stored fit from any machine, or else a new one."""
-    return entries.find("fits", _portable_key(cell)) or fit(entries, cell, machine, planned_draws)
+    stored = (
+        one for one in entries.find("fits", _portable_key(cell)) if serves(one.info, cell, machine)
+    )
+    return next(stored, None) or fit(entries, cell, machine, planned_draws)
 
 
-def load(cell: Cell, folder: Path, machine: Machine, meter: Meter) -> Method:
-    method = cell.create(meter, device=machine.device)
-    with meter.warming_up():
-        method.load(folder)
-    return method
-
-
-def total(readings: list[dict[str, Any]]) -> dict[str, Any]:
-    """The time and counts of several meter readings together."""
-    counts = sum((Counter(reading["counts"]) for reading in readings), Counter())
-    times = {key: sum(reading[key] for reading in readings) for key in ("seconds", "compile")}
-    return {**times, "counts": dict(counts)}
+def load(cell: Cell, fit: Entry, machine: Machine, meter: Meter) -> Method:
+    return training.load(cell, fit.folder, fit.info["lost"], meter, machine.device)
 
 
 def _portable_key(cell: Cell) -> str:
     return digest(
         data_key(cell.task, "train"),
-        cell.source,
+        cell.source.digest,
         core_digest("runs.fits"),
-        cell.fit_options.model_dump(mode="json"),
+        cell.keyed("fit").values,
         cell.seed,
-        cell.base and _portable_key(cell.base),
+        cell.base and (_portable_key(cell.base), cell.base.keyed("sample").values),
     )

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
-from cipbench.arrays import open_array, read_numbers, single_precision
+from cipbench.arrays import npy_header, open_array, read_numbers, single_precision
 from cipbench.errors import InputError
 from cipbench.interfaces.problem import Quantity
 
@@ -74,8 +73,7 @@ def _opened(
 ) -> Iterator[tuple[IO[bytes], tuple[int, ...], bool, np.dtype]]:
     """At the first value, with the shape, whether the order is Fortran's, and the type."""
     with zipfile.Path(path, member).open("rb") if member else path.open("rb") as file:
-        first = npy.read_magic(file) == (1, 0)
-        yield file, *(npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        yield file, *npy_header(file)
 
 
 @contextmanager

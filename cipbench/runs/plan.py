@@ -1,10 +1,13 @@
 """Turns names, a preset and settings into validated cells, before any work starts."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,11 +15,16 @@ from cipbench.errors import InputError, needs_extra, require_choice, unknown
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.method import Context, Method
 from cipbench.interfaces.options import Options
-from cipbench.interfaces.plugin import PRESETS
+from cipbench.interfaces.plugin import PRESETS, Plugin
 from cipbench.interfaces.problem import CAPABILITIES, Problem
 from cipbench.interfaces.view import ProblemView
 from cipbench.registry import MethodLike, ProblemLike, registry
-from cipbench.store.source import plugin_digest
+from cipbench.runs.plugins import running, seeded
+from cipbench.store.files import digest
+from cipbench.store.inputs import Files, Keyed, existing, reading
+from cipbench.store.objects import attributes, fingerprint
+from cipbench.store.origins import is_built_in
+from cipbench.store.source import Source, plugin_source
 
 Settings = Mapping[str, Any]
 """Values by `problem.KEY`, `method.KEY` or `NAME.KEY`, as `--set` takes them."""
@@ -29,13 +37,31 @@ class Task:
 
     problem: Problem
     preset: str
-    source: str
+    source: Source
+    opened: tuple[str, ...] = ()
+    """The files that the problem read when it was made."""
+
+    @cached_property
+    def keyed(self) -> Keyed:
+        return Keyed(self.problem.options, self.problem.recorded_options())
+
+    @cached_property
+    def key(self) -> str:
+        """The same for tasks whose rows share a table."""
+        return digest(self.problem.name, self.source.digest, self.keyed.values)
+
+    @property
+    def files(self) -> Files:
+        return {**self.source.files, **self.keyed.files}
+
+    def running(self) -> AbstractContextManager[None]:
+        return running(type(self.problem))
 
     def resized(self, sizes: Mapping[str, Any]) -> "Task":
         """The same problem, with other numbers of cases or draws."""
         options = self.problem.options
         checked = type(options).parse(self.problem.name, {**dict(options), **sizes})
-        return replace(self, problem=type(self.problem)(checked))
+        return replace(self, problem=make_problem(type(self.problem), checked))
 
 
 @dataclass(frozen=True)
@@ -55,12 +81,37 @@ class Cell:
         return "reference" in self.method.needs
 
     @cached_property
-    def source(self) -> str:
-        return plugin_digest(self.create(Meter()))
+    def source(self) -> Source:
+        declared: list[str] = []
+        if self.method.files is not Plugin.files:
+            with suppress(Exception), self.running():  # the run will fail, and say why
+                declared = self.create(Meter()).files()
+        registry().prefer(self.method)
+        return plugin_source(self.method, declared)
+
+    @cached_property
+    def _keyed(self) -> dict[str, Keyed]:
+        return {"fit": Keyed(self.fit_options), "sample": Keyed(self.sample_options)}
+
+    def keyed(self, kind: Literal["fit", "sample"]) -> Keyed:
+        return self._keyed[kind]
+
+    @property
+    def files(self) -> Files:
+        """All that the keys of its phases cover."""
+        own = {**self.source.files, **self.keyed("fit").files, **self.keyed("sample").files}
+        return {**(self.base or self.task).files, **own}
+
+    def running(self) -> AbstractContextManager[None]:
+        bases = _chain(self.method)[1:]
+        return running(self.method, type(self.task.problem), *bases)
 
     def create(self, meter: Meter, **context: Any) -> Method:
+        """Each object has its own options, and the same random `__init__` for a seed."""
         view = ProblemView(self.task.problem, meter, self.oracle)
-        return self.method(Context(view, meter, **context), self.fit_options, self.sample_options)
+        options = (one.model_copy(deep=True) for one in (self.fit_options, self.sample_options))
+        with seeded(self.method, "init", self.seed, device=context.get("device", "cpu")):
+            return self.method(Context(view, meter, **context), *options)
 
 
 def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
@@ -69,8 +120,25 @@ def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
     if preset == "paper" and preset not in cls.presets:
         raise InputError(f"No paper has published a setting for the problem '{cls.name}'.")
     values = {**cls.presets.get(preset, {}), **scoped(settings, "problem")}
-    instance = cls(cls.Options.parse(cls.name, values))
-    return Task(instance, preset, plugin_digest(instance))
+    with reading({}) as opened:
+        instance = make_problem(cls, cls.Options.parse(cls.name, values))
+    state = {} if is_built_in(cls) else attributes(instance)
+    # A path is left out where the options name it, since they are keyed by what it holds.
+    named = {existing(str(v)) for _, v in instance.options if isinstance(v, str | Path)} - {None}
+    state = {
+        name: value
+        for name, value in state.items()
+        if name != "options"
+        and not (isinstance(value, str | Path) and existing(str(value)) in named)
+    }
+    task = Task(instance, preset, plugin_source(cls, instance.files(), state), tuple(opened))
+    task.keyed  # noqa: B018 (the files as they are now, which is as the problem read them)
+    return task
+
+
+def make_problem(cls: type[Problem], options: Any) -> Problem:
+    with running(cls), seeded(cls, "problem"):
+        return cls(options)
 
 
 def plan_cells(
@@ -83,16 +151,30 @@ def plan_cells(
     classes = list(dict.fromkeys(registry().method(method) for method in methods))
     if not classes:
         raise InputError("Name at least one method with --method.")
-    if len(classes) > 1 and scoped(settings, "method"):
+    if len({cls.name for cls in classes}) > 1 and scoped(settings, "method"):
         raise InputError(
             f"With several methods, say whose option it is: --set {classes[0].name}.KEY=V."
         )
     if label is not None and len(classes) > 1:
         raise InputError("A label names one row, so it takes one method.")
+    rows = [digest(cls.name, shown_attributes(cls)) for cls in classes]
+    if twins := [cls.name for cls, row in zip(classes, rows, strict=True) if rows.count(row) > 1]:
+        raise InputError(f"Two of the methods are named '{twins[0]}'. Give each its own `name`.")
     named = {link.name for cls in classes for link in _chain(cls)}
     require_scopes(settings, ["problem", "method", *named])
     cells = [_cell(task, cls, seed, settings, scoped(settings, "method")) for cls in classes]
     return cells if label is None else [replace(cells[0], label=valid_label(label))]
+
+
+def shown_attributes(cls: type[Method]) -> dict[str, Any]:
+    """What tells an object's row from that of another object of its class."""
+
+    def shown(value: Any) -> Any:
+        text = repr(value)
+        literal = re.fullmatch(r"[][(){}\w\s,.:'+-]{1,40}", text) and not re.search(r"\w\(", text)
+        return text if literal else fingerprint(value)[:8]
+
+    return {name: shown(value) for name, value in getattr(cls, "given_attributes", {}).items()}
 
 
 def outside_cell(task: Task, name: str, seed: int) -> Cell:
@@ -115,14 +197,14 @@ def require_extra(cls: type[Method]) -> None:
 
 def plan_anchors(cells: Sequence[Cell]) -> list[Cell]:
     """The rows that give each of these cells' tables its floor and its ceiling."""
-    planned = {(repr(cell.task.problem.options), cell.method) for cell in cells}
-    tables = {repr(cell.task.problem.options): cell for cell in cells}
+    planned = {(cell.task.key, cell.method) for cell in cells}
+    tables = {cell.task.key: cell for cell in cells}
     return [
         _cell(cell.task, cls, cell.seed, {}, {})
-        for options, cell in tables.items()
+        for key, cell in tables.items()
         for cls in registry().methods.values()
         if "anchor" in cls.traits
-        and (options, cls) not in planned
+        and (key, cls) not in planned
         and cls.needs <= cell.task.problem.offers()
     ]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cipbench.runs.data import read_pairs
-from cipbench.store.files import write_arrays
+from cipbench.store.files import if_writable, write_arrays
 from cipbench.store.records import Record, preview_path
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 def save_preview(
     store: Path, record: Record, problem: Problem, phases: Phases, draws: np.ndarray
 ) -> None:
+    if problem.private:  # a report is made to be passed on
+        return
     truth = read_pairs(phases["simulate"]).x[0]
     maps = {"truth": truth, "mean": draws.mean(0, float), "std": draws.std(0, float, ddof=1)}
     look = {
@@ -26,4 +28,7 @@ def save_preview(
         "units": problem.x.units,
         "window": problem.x.window or (truth.min(), truth.max()),
     }
-    write_arrays(preview_path(store, record), {k: np.float32(v) for k, v in maps.items()} | look)
+    with if_writable():
+        write_arrays(
+            preview_path(store, record), {k: np.float32(v) for k, v in maps.items()} | look
+        )

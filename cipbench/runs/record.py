@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from cipbench.interfaces.meter import COUNTS
 from cipbench.interfaces.options import Options
 from cipbench.machine import Machine, versions
 from cipbench.registry import registry
-from cipbench.runs.plan import Cell, Settings, preset_values, scoped
+from cipbench.runs.plan import Cell, Settings, preset_values, scoped, shown_attributes
 from cipbench.scores.summary import summarise
 from cipbench.store.entries import Entry
 from cipbench.store.files import digest
@@ -20,10 +20,11 @@ from cipbench.store.records import Record
 
 Phases = dict[str, Entry]
 PHASES = ("simulate", "reference", "train", "sample", "score")
+KINDS: tuple[Literal["fit", "sample"], ...] = ("fit", "sample")
 
 
 def make_record(
-    cell: Cell, split: str, machine: Machine, phases: Phases, failure: str | None
+    cell: Cell, split: str, machine: Machine, phases: Phases, failure: str | None = None
 ) -> Record:
     problem = cell.task.problem
     info = {name: phases[name].info if name in phases else {} for name in PHASES}
@@ -35,8 +36,15 @@ def make_record(
     options = {"problem": problem.recorded_options(), **_method_options(cell)}
     command = _command(cell, split, machine)
     # Repeating a run from the store names the same file, so no result is counted twice.
-    identity = digest(command, options, [entry.digest for entry in phases.values()], failure)
+    inputs, reads = (
+        _inputs(cell),
+        sorted({held for e in phases.values() for held in e.reads.values()}),
+    )
+    made_from = cell.source.digest, inputs, [entry.digest for entry in phases.values()]
+    identity = digest(command, options, made_from, failure)
     notes = dict(info["train"].get("notes", {}))
+    # A plugin may take other threads than it was given, and need not use the fastest precision.
+    used = {"threads": _threads(info, machine), "precision": notes.get("precision")}
     return Record(
         format=1,
         id=_name(cell, identity),
@@ -62,11 +70,18 @@ def make_record(
         problem_version=problem.version,
         fingerprint=info["simulate"].get("fingerprint"),
         options=options,
-        source=cell.source,
+        source=cell.source.digest,
         versions=versions(),
-        hardware=asdict(machine),
+        hardware=asdict(machine) | used,
         peak_memory=_peak_memory([info["train"], info["sample"]]),
         command=command,
+        training=info["train"].get("training"),
+        inputs=inputs,
+        reads=digest(reads) if reads else None,
+        files={f"problem.{key}": path for key, path in cell.task.keyed.paths.items()}
+        | _files(cell),
+        score_sources=info["score"].get("sources", {}),
+        random_fit=info["train"].get("random", False),
     )
 
 
@@ -79,7 +94,7 @@ def outside_record(
     seconds: dict[str, float | None],
 ) -> Record:
     """For draws that another program made, with `content` as their digest."""
-    record = make_record(cell, split, machine, phases, None)
+    record = make_record(cell, split, machine, phases)
     words = ["score", "--name", cell.label, "--seed", str(cell.seed), *_task_words(cell, split)]
     for phase, value in seconds.items():
         words += [] if value is None else [f"--{phase}-seconds", str(value)]
@@ -88,6 +103,7 @@ def outside_record(
     record["seconds"] |= {"compile": None, **seconds}
     record["hardware"] = dict.fromkeys(record["hardware"]) | {"self_reported": True}
     record["method"], record["fresh_noise"], record["source"] = cell.label, None, ""
+    record["inputs"] = None
     return record
 
 
@@ -101,9 +117,34 @@ def _method_options(cell: Cell) -> dict[str, dict[str, Any]]:
         "fit": cell.fit_options.model_dump(mode="json"),
         "sample": cell.sample_options.model_dump(mode="json"),
     }
+    if given := shown_attributes(cell.method):
+        options["object"] = given
     if cell.base:
         options["base"] = _method_options(cell.base)
     return options
+
+
+def _inputs(cell: Cell) -> str:
+    """Covers the problem's code, the files that options name, and the methods that it builds on."""
+    named = [
+        [one.values[key] for key in one.paths]
+        for one in (cell.keyed("fit"), cell.keyed("sample"), cell.task.keyed)
+    ]
+    return digest(
+        cell.task.source.digest, named, cell.base and (cell.base.source.digest, _inputs(cell.base))
+    )
+
+
+def _files(cell: Cell) -> dict[str, Any]:
+    own = {f"{kind}.{key}": path for kind in KINDS for key, path in cell.keyed(kind).paths.items()}
+    return own | {
+        f"base.{key}": path for key, path in (_files(cell.base) if cell.base else {}).items()
+    }
+
+
+def _threads(info: dict[str, dict[str, Any]], machine: Machine) -> int:
+    taken = {info[name].get("threads", machine.threads) for name in ("train", "sample")}
+    return max(taken - {machine.threads}, default=machine.threads)
 
 
 def _counts(info: dict[str, Any]) -> dict[str, int | None]:

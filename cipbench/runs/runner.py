@@ -1,11 +1,14 @@
 """Takes one cell through every phase, to a record."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from cipbench.errors import InputError, located
 from cipbench.machine import Machine
 from cipbench.progress import say
-from cipbench.runs.data import simulate
+from cipbench.runs import room
+from cipbench.runs.data import data_key, require_room_for_pairs, simulate
 from cipbench.runs.draws import draw, drawn_by, reference
 from cipbench.runs.fits import fit
 from cipbench.runs.plan import Cell
@@ -13,36 +16,53 @@ from cipbench.runs.previews import save_preview
 from cipbench.runs.record import Phases, make_record
 from cipbench.runs.scoring import score
 from cipbench.store.entries import Absent, Entries, Lookup
+from cipbench.store.files import is_disk_error
 from cipbench.store.records import Record, preview_path, write_record
 
 NO_MEMORY = ("MemoryError", "can't allocate memory", "bad_alloc")  # from Python, CUDA and torch
 
 
 def run_cell(
-    entries: Entries,
-    cell: Cell,
-    split: str,
-    machine: Machine,
-    raised: tuple[type[Exception], ...] = (InputError, OSError),
+    entries: Entries, cell: Cell, split: str, machine: Machine, alone: bool = True
 ) -> tuple[Record, Phases]:
-    """A plugin that breaks gives a failed record. Bad input and disk errors are `raised`."""
+    """A plugin that breaks gives a failed record. So does bad input, which is then raised too if
+    the cell runs `alone`. A disk that takes no more is no fault of the cell, and is only raised."""
     phases: Phases = {}
-    failure = None
     try:
         _run_phases(entries, cell, split, machine, phases)
-    except raised:
-        raise
-    except (Exception, SystemExit) as error:
+    except Exception as error:
+        if is_disk_error(error, entries.root):
+            raise
         failure = located(error)
         if isinstance(error, MemoryError) or any(sign in failure for sign in NO_MEMORY):
             failure = f"Out of memory. {failure}"
+        record = failed_record(entries.root, cell, split, machine, phases, failure)
+        write_record(entries.root, record)
+        if alone and isinstance(error, InputError):
+            raise
         say(f"{cell.label} failed on {cell.task.problem.name}: {failure}")
-    record = make_record(cell, split, machine, phases, failure)
+        return record, phases
+    record = make_record(cell, split, machine, phases)
     write_record(entries.root, record)
-    wanted = not failure and not preview_path(entries.root, record).exists()
+    wanted = not preview_path(entries.root, record).exists()
     if wanted and (first := next(drawn_by(phases["sample"]))) is not None:
         save_preview(entries.root, record, cell.task.problem, phases, first)
     return record, phases
+
+
+def failed_record(
+    store: Path, cell: Cell, split: str, machine: Machine, phases: Phases, failure: str
+) -> Record:
+    record = make_record(cell, split, machine, phases, failure)
+    record["training"] = record["training"] or training_pairs(store, cell)
+    return record
+
+
+def training_pairs(store: Path, cell: Cell) -> str | None:
+    """Their fingerprint, if the store holds them."""
+    with suppress(Absent):
+        return str(simulate(Lookup(store), cell.task, "train").info["fingerprint"])
+    return None
 
 
 def stored_phases(store: Lookup, cell: Cell, split: str, machine: Machine) -> Phases:
@@ -53,6 +73,59 @@ def stored_phases(store: Lookup, cell: Cell, split: str, machine: Machine) -> Ph
     return phases
 
 
+def require_room(
+    entries: Entries, cells: Iterable[Cell], split: str, machine: Machine, here: bool = True
+) -> None:
+    """For all that the store lacks of these cells. Memory is known only if they run `here`."""
+    cells = list(cells)
+    if sum(_bytes_to_store(cells, split).values()) <= min(
+        room.free_on_disk(entries.root), room.free_memory() // room.WORKING_COPIES
+    ):
+        return
+    lookup, stored = Lookup(entries.root), 0
+    missing = []
+    for cell in cells:
+        phases = {} if entries.token else stored_phases(lookup, cell, split, machine)
+        if "score" in phases:
+            continue
+        missing.append(cell)
+        problem = cell.task.problem
+        if here and "train" not in phases:
+            require_room_for_pairs(problem, problem.options.pairs)
+        if here:
+            most = max(
+                problem.options.draws, problem.options.reference_draws * _has_reference(cell)
+            )
+            needed = room.WORKING_COPIES * room.draw_bytes(problem, most)
+            room.require_memory(
+                f"Scoring {most} draws of a case would", needed, "Ask for fewer draws."
+            )
+        stored += sum(
+            lookup.size(entry.folder) for name, entry in phases.items() if name == "sample"
+        )
+    needs = _bytes_to_store(missing, split)
+    stored += sum(lookup.size(entries.root / "data" / key) for key in needs) + lookup.unfinished()
+    remedy = "Ask for fewer cases, draws or pairs, or name a --store on another disk."
+    room.require_disk("The draws and pairs", sum(needs.values()) - stored, entries.root, remedy)
+
+
+def _bytes_to_store(cells: list[Cell], split: str) -> dict[str, int]:
+    needs, keys = {}, {}
+    for number, cell in enumerate(cells):
+        problem, sizes = cell.task.problem, cell.task.problem.options
+        if cell.task.key not in keys:
+            keys[cell.task.key] = data_key(cell.task, "train"), data_key(cell.task, split)
+        train, cases = keys[cell.task.key]
+        needs[train] = room.pair_bytes(problem, sizes.pairs)
+        needs[cases] = room.pair_bytes(problem, sizes.cases)
+        needs[f"draws-{number}"] = room.draw_bytes(problem, sizes.cases * sizes.draws)
+    return needs
+
+
+def _has_reference(cell: Cell) -> bool:
+    return "reference" in cell.task.problem.offers()
+
+
 def _run_phases(entries: Entries, cell: Cell, split: str, machine: Machine, done: Phases) -> None:
     task, sizes = cell.task, cell.task.problem.options
     done["simulate"] = cases = simulate(entries, task, split)
@@ -60,4 +133,4 @@ def _run_phases(entries: Entries, cell: Cell, split: str, machine: Machine, done
         done["reference"] = exact
     done["train"] = fit(entries, cell, machine, sizes.cases * sizes.draws)
     done["sample"] = drawn = draw(entries, cell, done["train"], cases, machine)
-    done["score"] = score(entries, task, cases, exact, drawn.digest, drawn_by(drawn))
+    done["score"] = score(entries, task, cases, exact, drawn.digest, lambda: drawn_by(drawn))

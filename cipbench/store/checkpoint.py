@@ -14,7 +14,7 @@ from cipbench.store.files import Arrays, read_arrays, write_arrays
 
 def write_piece(path: Path, arrays: Arrays, reading: dict[str, Any]) -> None:
     """Store arrays with the meter's reading of what they cost."""
-    write_arrays(path, {**arrays, "meter": np.array(json.dumps(reading, default=float))})
+    write_arrays(path, {**arrays, "meter": np.array(json.dumps(reading))})
 
 
 def read_piece(path: Path) -> tuple[Arrays, dict[str, Any]] | None:

@@ -13,10 +13,12 @@ from filelock import FileLock, Timeout
 
 from cipbench.errors import InputError
 from cipbench.progress import say
-from cipbench.store.files import UNFINISHED, checksum, digest, write_json
+from cipbench.store.files import UNFINISHED, checksum, digest, replace_folder, sweep, write_json
+from cipbench.store.inputs import Files, reading, unchanged
 
 MANIFEST = "entry.json"
 SCRATCH = "scratch"  # a subfolder that survives a kill, but is no part of the finished entry
+Build = Callable[[Path], dict[str, Any]]
 
 
 class Damaged(Exception):
@@ -32,6 +34,16 @@ class Entry:
     reused: bool
     files: tuple[str, ...] = ()
 
+    @property
+    def reads(self) -> dict[str, str]:
+        """The checksums of the files that it was made from, besides those that its key covers."""
+        return self.info.get("reads", {})
+
+    @property
+    def name(self) -> str:
+        """The same for every entry that was made from the same things."""
+        return digest(self.folder.name, sorted(self.reads.values()))
+
 
 class Entries:
     """One command's access to the entries under `root`. With `fresh`, it remakes each once.
@@ -43,39 +55,60 @@ class Entries:
         if root.exists() and not root.is_dir():
             raise InputError(f"The store {root} is a file, not a folder.")
         self.root, self.token = root, token or (uuid.uuid4().hex if fresh else None)
+        self._absolute = root.absolute()  # a plugin may change the working folder
         self._opened: dict[Path, Entry] = {}
 
-    def obtain(self, kind: str, key: str, build: Callable[[Path], dict[str, Any]]) -> Entry:
+    def obtain(
+        self,
+        kind: str,
+        key: str,
+        build: Build,
+        known: Files | None = None,
+        holds: Callable[[Entry], bool] = lambda _: True,
+    ) -> Entry:
         """The entry for `key`. If there is none, `build` fills a folder and returns its info.
 
-        The folder may hold what an interrupted `build` left there.
+        The folder may hold what an interrupted `build` left there. `known` are the files that the
+        key covers. An entry is made again when another file that `build` read has changed, or when
+        it no longer `holds`.
         """
-        folder = self.root / kind / key
-        if folder not in self._opened:
-            with self._lock(f"{kind}-{key}"):
-                mark = self.root / "locks" / f"{kind}-{key}.fresh"
-                if self.token and not (mark.exists() and mark.read_text() == self.token):
-                    shutil.rmtree(folder.with_suffix(".partial"), ignore_errors=True)
-                    self._opened[folder] = self._build(folder, build)
-                    mark.write_text(self.token)
-                    return self._opened[folder]
-                stored = self._open(folder)
-                self._opened[folder] = stored or self._build(folder, build)
-        return self._opened[folder]
+        folder = self._absolute / kind / key
+        if folder in self._opened:
+            return self._opened[folder]
+        # An entry appears whole, so reading it needs no lock, and the store may be read-only.
+        stored = None if self.token else _if_sound(folder)
+        if not (stored and holds(stored)):
+            stored = self._make(folder, build, known or {}, stored)
+        return self._opened.setdefault(folder, stored)
 
-    def find(self, kind: str, prefix: str) -> Entry | None:
-        """The newest sound entry whose key starts with `prefix`."""
-        folders = [path for path in (self.root / kind).glob(f"{prefix}*") if not path.suffix]
-        for folder in sorted(folders, key=lambda path: -path.stat().st_mtime):
-            with self._lock(f"{kind}-{folder.name}"):
-                if entry := self._open(folder):
-                    return entry
-        return None
+    def find(self, kind: str, prefix: str) -> Iterator[Entry]:
+        """The sound entries whose keys start with `prefix`, the newest first."""
+        folders = [path for path in (self._absolute / kind).glob(f"{prefix}*") if not path.suffix]
+        folders.sort(key=lambda path: -path.stat().st_mtime)
+        return filter(None, map(_if_sound, folders))
+
+    def reads(self) -> dict[str, str]:
+        """The files that the entries so far were made from, besides those that their keys cover."""
+        return {name: held for entry in self._opened.values() for name, held in entry.reads.items()}
+
+    def _make(self, folder: Path, build: Build, known: Files, outdated: Entry | None) -> Entry:
+        name = f"{folder.parent.name}-{folder.name}"
+        with self._lock(name):
+            mark = self._absolute / "locks" / f"{name}.fresh"
+            if self.token and not (mark.exists() and mark.read_text() == self.token):
+                shutil.rmtree(folder.with_suffix(".partial"), ignore_errors=True)
+                entry = self._build(folder, build, known)
+                mark.write_text(self.token)
+                return entry
+            stored = self._open(folder)  # another run may have made it meanwhile
+            if stored and unchanged(stored.reads) and stored != outdated:
+                return stored
+            return self._build(folder, build, known)
 
     @contextmanager
     def _lock(self, name: str) -> Iterator[None]:
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.root / "locks" / name)
+        (self._absolute / "locks").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._absolute / "locks" / name)
         try:
             lock.acquire(timeout=2)
         except Timeout:
@@ -92,7 +125,7 @@ class Entries:
         try:
             return read_entry(folder)
         except Damaged as damage:
-            aside = self.root / "damaged" / f"{folder.parent.name}-{uuid.uuid4().hex[:8]}"
+            aside = self._absolute / "damaged" / f"{folder.parent.name}-{uuid.uuid4().hex[:8]}"
             aside.parent.mkdir(exist_ok=True)
             folder.rename(aside)
             say(
@@ -100,18 +133,21 @@ class Entries:
             )
             return None
 
-    def _build(self, folder: Path, build: Callable[[Path], dict[str, Any]]) -> Entry:
-        partial, replaced = folder.with_suffix(".partial"), folder.with_suffix(".replaced")
+    def _build(self, folder: Path, build: Build, known: Files) -> Entry:
+        partial = folder.with_suffix(".partial")
+        journal = partial / SCRATCH / "reads.json"
+        if journal.exists() and not unchanged(json.loads(journal.read_bytes())):
+            shutil.rmtree(partial)
         partial.mkdir(parents=True, exist_ok=True)
-        for leftover in partial.rglob(f".*{UNFINISHED}"):
-            leftover.unlink()
-        manifest = write_manifest(partial, build(partial))
-        shutil.rmtree(replaced, ignore_errors=True)
-        if folder.exists():
-            folder.rename(replaced)
-        partial.rename(folder)
-        for obsolete in (replaced, folder / SCRATCH):
-            shutil.rmtree(obsolete, ignore_errors=True)
+        for leftover in list(partial.rglob(UNFINISHED.format("*"))):
+            shutil.rmtree(leftover)
+        with reading(known, self._absolute, journal) as reads:
+            info = build(partial)
+        reads |= info.pop("reads", {})
+        manifest = write_manifest(partial, info | ({"reads": reads} if reads else {}))
+        sweep(folder.parent)
+        replace_folder(partial, folder)
+        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
         return Entry(folder, manifest["info"], manifest["digest"], reused=False)
 
 
@@ -122,14 +158,23 @@ class Absent(Exception):
 class Lookup(Entries):
     """Finds what is stored, and changes nothing."""
 
-    def obtain(self, kind: str, key: str, build: Callable[[Path], dict[str, Any]]) -> Entry:
-        folder = self.root / kind / key
-        if folder not in self._opened:
-            try:
-                self._opened[folder] = read_entry(folder)
-            except Damaged:
-                raise Absent from None
-        return self._opened[folder]
+    def _make(self, folder: Path, build: Build, known: Files, outdated: Entry | None) -> Entry:
+        raise Absent
+
+    def size(self, folder: Path) -> int:
+        return sum(file.stat().st_size for file in folder.glob("*.npz"))
+
+    def unfinished(self) -> int:
+        """The bytes of draws from which killed runs would go on."""
+        return sum(map(self.size, self.root.glob("draws/*.partial")))
+
+
+def _if_sound(folder: Path) -> Entry | None:
+    try:
+        entry = read_entry(folder)
+    except Damaged:
+        return None
+    return entry if unchanged(entry.reads) else None
 
 
 def write_manifest(folder: Path, info: dict[str, Any]) -> dict[str, Any]:

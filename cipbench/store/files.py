@@ -1,11 +1,14 @@
 """Files that are either whole or absent. Nothing here pickles or unpickles."""
 
+import errno
+import fcntl
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,27 +17,88 @@ import safetensors.numpy
 
 Arrays = dict[str, np.ndarray]
 WEIGHTS = "weights.safetensors"
-UNFINISHED = ".tmp"
+UNFINISHED = ".cipbench-{}.tmp"
+FULL = (errno.ENOSPC, errno.EDQUOT)
+READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+
+@contextmanager
+def unfinished(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`, for work that is moved out when complete.
+
+    It is locked while in use. The lock ends with the process, however that ends, and `sweep` can
+    then tell that nobody will finish the work.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    while True:
+        (place := folder / UNFINISHED.format(uuid.uuid4().hex)).mkdir()
+        with suppress(FileNotFoundError):  # a sweep may come between the making and the locking
+            lock = os.open(place, os.O_RDONLY)
+            with suppress(OSError):  # where nothing can be locked, nothing is swept
+                fcntl.flock(lock, fcntl.LOCK_SH)
+            if place.exists():
+                break
+            os.close(lock)
+    try:
+        yield place
+    finally:
+        shutil.rmtree(place, ignore_errors=True)
+        os.close(lock)
+
+
+def sweep(folder: Path) -> None:
+    """Remove what killed processes left unfinished in a folder."""
+    for place in folder.glob(UNFINISHED.format("*")):
+        with suppress(OSError):
+            lock = os.open(place, os.O_RDONLY)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(place)
+            finally:
+                os.close(lock)
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is complete and on disk."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
+        with unfinished(path.parent) as place:
+            with (place / "file").open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            (place / "file").replace(path)
     except OSError as error:
-        if error.errno is None or error.filename not in (None, str(temporary)):
+        if error.errno is None or not (
+            error.filename is None or UNFINISHED[:10] in str(error.filename)
+        ):
             raise
         raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+
+
+def replace_folder(new: Path, folder: Path) -> None:
+    with unfinished(folder.parent) as place:
+        if folder.exists():
+            folder.rename(place / "replaced")
+        new.rename(folder)
+
+
+def is_disk_error(error: BaseException, store: Path) -> bool:
+    """Whether a disk is full or the store cannot be written, for which no plugin is to blame."""
+    if not isinstance(error, OSError):
+        return False
+    in_store = Path(str(error.filename)).absolute().is_relative_to(store.absolute())
+    return error.errno in FULL or (in_store and error.errno in (*READ_ONLY, errno.EIO, errno.EFBIG))
+
+
+@contextmanager
+def if_writable() -> Iterator[None]:
+    """Around what a command can do without, in a store that may be read-only."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in READ_ONLY:
+            raise
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,14 +1,14 @@
 """The record of one run: the format that tables and outside scripts read."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from cipbench.errors import InputError, require_choice
 from cipbench.progress import say
-from cipbench.store.files import write_json
+from cipbench.store.files import if_writable, write_json
 
 Numbers = dict[str, float | None]
 
@@ -46,10 +46,22 @@ class Record(TypedDict):
     hardware: dict[str, Any]
     peak_memory: dict[str, int | None]
     command: str
+    # Not in records of version 0.3:
+    training: NotRequired[str | None]
+    inputs: NotRequired[str | None]
+    reads: NotRequired[str | None]
+    files: NotRequired[dict[str, Any]]
+    score_sources: NotRequired[dict[str, str]]
+    random_fit: NotRequired[bool]
 
 
 def write_record(store: Path, record: Record) -> None:
-    write_json(store / "records" / f"{record['id']}.json", record)
+    path = store / "records" / f"{record['id']}.json"
+    with if_writable():
+        return write_json(path, record)
+    if not path.exists():
+        say(f"The store {store} is read-only, so the record of '{record['label']}' is not kept.")
+    return None
 
 
 def preview_path(store: Path, record: Record) -> Path:

@@ -1,5 +1,6 @@
 """One cell in a process of its own, which can be stopped and whose death harms nothing."""
 
+import errno
 import json
 import os
 import resource
@@ -15,6 +16,7 @@ from typing import Any
 
 from cipbench.suites.jobs import Job
 
+DISK_FULL = os.EX_CANTCREAT  # a child's exit code
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -33,7 +35,8 @@ class Setting:
 
 
 def run_in_child(job: Job, setting: Setting, gpu: str | None = None) -> dict[str, Any]:
-    """Either the `record`, or the `status` and `error` of a child that gave none."""
+    """The `record`; or the `status` and `error` of a child that gave none; or the arguments of the
+    OSError of a `disk` that took no more."""
     environment = os.environ | dict.fromkeys(THREAD_COUNTS, str(setting.threads))
     environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
     with TemporaryDirectory() as folder:
@@ -55,7 +58,9 @@ def run_in_child(job: Job, setting: Setting, gpu: str | None = None) -> dict[str
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
         if result.exists():
-            return {"record": json.loads(result.read_bytes())}
+            return dict(json.loads(result.read_bytes()))
+    if code == DISK_FULL:
+        return {"disk": [errno.ENOSPC, os.strerror(errno.ENOSPC)]}
     cause = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
     memory = ", as when it runs out of memory" * (code == -signal.SIGKILL or bool(setting.memory))
     return {"status": "failed", "error": f"The cell's process {cause}{memory}."}
@@ -66,7 +71,7 @@ def _main(request: str) -> None:
     from cipbench.registry import register
     from cipbench.runs.runner import run_cell
     from cipbench.store.entries import Entries
-    from cipbench.store.files import write_json
+    from cipbench.store.files import FULL, is_disk_error, write_json
 
     fields, shared, result = json.loads(request)
     job, setting = Job(**fields), Setting(**shared)
@@ -78,7 +83,15 @@ def _main(request: str) -> None:
     )
     if setting.memory:
         resource.setrlimit(resource.RLIMIT_DATA, (setting.memory, setting.memory))
-    write_json(Path(result), run_cell(entries, job.cell(), job.split, machine, raised=())[0])
+    try:
+        record = run_cell(entries, job.cell(), job.split, machine, alone=False)[0]
+        write_json(Path(result), {"record": record})
+    except OSError as error:
+        if error.errno in FULL:  # and there may be no room to say so in a file
+            sys.exit(DISK_FULL)
+        if not is_disk_error(error, entries.root):
+            raise
+        write_json(Path(result), {"disk": [error.errno, error.strerror, str(error.filename)]})
 
 
 def _die_with_parent() -> None:

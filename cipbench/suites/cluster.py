@@ -4,41 +4,39 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from cipbench.errors import InputError, describe, needs_extra
+from cipbench.store.files import sweep, unfinished
 from cipbench.suites.child import Setting, run_in_child
 from cipbench.suites.file import Slurm
 from cipbench.suites.jobs import Job
 
 with needs_extra("cluster", "A cluster"):
     from dask.system import cpu_count
-    from distributed import Client, LocalCluster, as_completed, get_worker
+    from distributed import Client, Security, SpecCluster, as_completed, get_worker
+
+    from cipbench.suites.servers import Nanny, Scheduler, Worker
 
 LOOPBACK = "127.0.0.1"
 PATIENCE = 60  # seconds, for a scheduler to answer and to have a worker
-QUIET = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
 
 
 @contextmanager
-def connect(workers: int | None, scheduler: str | None, slurm: Slurm | None) -> Iterator[Client]:
+def connect(
+    workers: int | None, scheduler: str | None, slurm: Slurm | None, store: Path
+) -> Iterator[Client]:
+    """Whoever can talk to a cluster can run code on it. So those that start here speak only TLS,
+    with credentials that are made for this run."""
     with ExitStack() as stack:
         target: Any = scheduler
         if workers:
-            target = stack.enter_context(
-                LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    host=LOOPBACK,
-                    memory_limit=0,
-                    dashboard_address=QUIET["dashboard_address"],
-                    worker_dashboard_address=QUIET["dashboard_address"],
-                    scheduler_kwargs={"dashboard": False},
-                    silence_logs=50,
-                )
-            )
+            target = stack.enter_context(local_cluster(workers))
         elif slurm and not scheduler:
-            target = stack.enter_context(slurm_cluster(slurm))
+            sweep(store)  # which the jobs share, and where they find their credentials
+            secrets = stack.enter_context(unfinished(store.absolute()))
+            target = stack.enter_context(slurm_cluster(slurm, secrets))
             target.adapt(maximum_jobs=slurm.jobs)  # which also replaces a job whose time is up
         try:
             client = stack.enter_context(Client(target, timeout=PATIENCE / 6))
@@ -49,7 +47,21 @@ def connect(workers: int | None, scheduler: str | None, slurm: Slurm | None) -> 
         yield client
 
 
-def slurm_cluster(slurm: Slurm) -> Any:
+def local_cluster(workers: int) -> SpecCluster:
+    shared = {"host": LOOPBACK, "protocol": "tls", "security": (security := _credentials())}
+    worker = {
+        "cls": Nanny,
+        "options": shared | {"nthreads": 1, "memory_limit": 0, "silence_logs": 50},
+    }
+    return SpecCluster(
+        workers=dict.fromkeys(range(workers), worker),
+        scheduler={"cls": Scheduler, "options": shared | {"port": 0, "dashboard": False}},
+        security=security,
+        silence_logs=50,
+    )
+
+
+def slurm_cluster(slurm: Slurm, secrets: Path) -> Any:
     with needs_extra("cluster", "Slurm"):
         from dask_jobqueue import SLURMCluster
 
@@ -64,8 +76,31 @@ def slurm_cluster(slurm: Slurm) -> Any:
         interface=slurm.interface,
         job_extra_directives=["--gpus=1"] * slurm.gpu + slurm.directives,
         job_script_prologue=slurm.prologue,
-        scheduler_options=dict(QUIET),
+        security=_credentials(secrets),
+        scheduler_cls=Scheduler,
+        scheduler_options={"dashboard": False},
+        worker_extra_args=["--no-dashboard", "--worker-class", f"{Worker.__module__}.Worker"],
     )
+
+
+def _credentials(folder: Path | None = None) -> Security:
+    """A new key and certificate: in memory, or in files in `folder` that only the user can read."""
+    with needs_extra("cluster", "A cluster"):
+        import cryptography  # noqa: F401
+
+    made: Any = Security.temporary()
+    if folder is None:
+        return made
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    for file, text in ((key, made.tls_client_key), (certificate, made.tls_client_cert)):
+        file.touch(mode=0o600)
+        file.write_text(text)
+    files = {
+        f"tls_{role}_{part}": str(file)
+        for role in ("client", "scheduler", "worker")
+        for part, file in (("key", key), ("cert", certificate))
+    }
+    return Security(require_encryption=True, tls_ca_file=str(certificate), **files)
 
 
 def share_of_cores(client: Client) -> int:

@@ -1,6 +1,6 @@
 """Decides where a suite's cells run."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ class Plan:
 
 def outcomes(
     plan: Plan, entries: Entries, setting: Setting, workers: int | None, scheduler: str | None
-) -> Iterator[tuple[Job, dict[str, Any]]]:
+) -> Generator[tuple[Job, dict[str, Any]]]:
     """Each job with its record, or with the status and error of a process that gave none."""
     suite = plan.suite
     if workers or scheduler or suite.slurm:
@@ -37,7 +37,7 @@ def outcomes(
             gpus = cluster.visible_gpus(torch.cuda.device_count())
             if workers > len(gpus):
                 raise InputError(f"{workers} workers need a GPU each, but there are {len(gpus)}.")
-        with cluster.connect(workers, scheduler, suite.slurm) as client:
+        with cluster.connect(workers, scheduler, suite.slurm, entries.root) as client:
             if scheduler and not suite.threads:
                 setting = replace(setting, threads=cluster.share_of_cores(client))
             jobs = [[job for job, _ in table] for table in plan.tables]
@@ -49,4 +49,4 @@ def outcomes(
         if apart:
             yield job, run_in_child(job, setting)
         else:
-            yield job, {"record": run_cell(entries, cell, job.split, plan.machine, raised=())[0]}
+            yield job, {"record": run_cell(entries, cell, job.split, plan.machine, alone=False)[0]}

@@ -1,10 +1,12 @@
 """The suite file."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ByteSize,
@@ -17,14 +19,28 @@ from pydantic import (
 from cipbench.commands.defaults import PRESET
 from cipbench.errors import InputError, require_choice
 
-MOST_BYTES = 2**20
+MOST_BYTES, MOST_DEPTH, MOST_VALUES = 2**20, 32, 10**5
 
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise InputError("Expected one line, as this goes into the job script.")
+    return text
+
+
+def _word(text: str) -> str:
+    if not re.fullmatch(r"[\w.,:@+/-]+", text):
+        raise InputError("Expected one word, as this goes into the job script.")
+    return text
+
+
 Several = BeforeValidator(_listed)
+Line = Annotated[str, AfterValidator(_printable)]
+Word = Annotated[str, AfterValidator(_word)]
 
 
 class Section(BaseModel):
@@ -58,13 +74,13 @@ class Slurm(Section):
 
     jobs: int = Field(ge=1, le=10**4)
     cores: int = Field(ge=1)
-    memory: str
-    walltime: str = "01:00:00"
-    queue: str | None = None
-    account: str | None = None
-    interface: str | None = None
+    memory: Line
+    walltime: Word = "01:00:00"
+    queue: Word | None = None
+    account: Word | None = None
+    interface: Word | None = None
     gpu: bool = False
-    directives: Annotated[list[str], Several] = []
+    directives: Annotated[list[Line], Several] = []
     prologue: Annotated[list[str], Several] = []
 
 
@@ -98,11 +114,30 @@ class _Loader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
+def _require_modest(path: Path, text: bytes) -> None:
+    """Before anything is built: a few aliases of aliases can stand for billions of values."""
+    count, opened, sizes = 0, [], {}
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MOST_VALUES  # if it is to hold itself
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MOST_DEPTH or count > MOST_VALUES:
+            raise InputError(
+                f"{path}: a suite may nest {MOST_DEPTH} deep and hold {MOST_VALUES} values, "
+                "counting each alias as what it stands for."
+            )
+
+
 def read_suite(path: Path) -> Suite:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path}: a suite file may have at most {MOST_BYTES} bytes.")
-        return Suite.model_validate(yaml.load(path.read_bytes(), _Loader))
+        _require_modest(path, text := path.read_bytes())
+        return Suite.model_validate(yaml.load(text, _Loader))
     except OSError as error:
         raise InputError(f"Cannot read the suite {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:

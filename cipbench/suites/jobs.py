@@ -45,9 +45,13 @@ def plan_jobs(suite: Suite, settings: Settings) -> dict[str, list[tuple[Job, Cel
     methods = [(entry, *variant) for entry in suite.methods for variant in _method_variants(entry)]
     _require_few(len(problems) * sum(len(entry.seeds or suite.seeds) for entry, *_ in methods))
     tables: dict[str, list[tuple[Job, Cell]]] = {}
+    planned = set()
     for problem, shared in problems:
         shared |= {f"problem.{key}": value for key, value in scoped(settings, "problem").items()}
         task = plan_task(problem.name, suite.preset, shared)
+        if (id(problem), task.key) in planned:  # one file under another spelling
+            continue
+        planned.add((id(problem), task.key))
         for entry, label, own in methods:
             if entry.problems and problem.name not in entry.problems:
                 continue
@@ -60,9 +64,7 @@ def plan_jobs(suite: Suite, settings: Settings) -> dict[str, list[tuple[Job, Cel
                     problem.name, entry.name, suite.preset, suite.split, seed, label, shared | own
                 )
                 cell = job.cell(task)
-                tables.setdefault(f"{problem.name} {cell.task.problem.options!r}", []).append(
-                    (job, cell)
-                )
+                tables.setdefault(cell.task.key, []).append((job, cell))
     return {name: [*_anchors(_distinct(rows)), *rows] for name, rows in tables.items()}
 
 

@@ -67,4 +67,4 @@ class GuidedPrior(Model):
         with torch.autocast(self.device, enabled=False):
             fields = self.decode(denoised).view(-1, *self.problem.x.shape)
             fit = self.problem.log_likelihood(fields.clamp(*self.problem.x.bounds), y)
-        return denoised.detach(), torch.autograd.grad(fit.sum(), x)[0]
+            return denoised.detach(), torch.autograd.grad(fit.sum(), x)[0]

@@ -53,6 +53,7 @@ class Ct(Problem):
 
             scans = load_scans(self.options)
             self._scans, self._scans_name, needed = scans.splits, scans.name, scans.field_of_view
+            self.private = "train" in scans.splits
             self.options = limited(self.options, scans.splits)
         elif np.prod(self.y_shape) <= MOST_RAYS:
             self.latents = self._anatomy

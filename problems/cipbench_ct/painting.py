@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from cipbench.kernels import kernel
 from cipbench_ct.anatomy import frames
 from cipbench_ct.geometry import AIR
 
@@ -19,7 +19,7 @@ def paint(z: np.ndarray, size: int, pixel: float, dtype: type = np.float64) -> n
     return images
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(nogil=True, fastmath=True, error_model="numpy")
 def _paint(levels: np.ndarray, maps: np.ndarray, images: np.ndarray) -> None:
     """Edges are blended over one pixel, by the distance to them to first order."""
     size = images.shape[1]

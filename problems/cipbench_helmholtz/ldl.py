@@ -8,10 +8,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from cipbench.kernels import kernel
 from cipbench_helmholtz.grid import HEIGHTS, MASS, SHAPE, WIDTHS
 from cipbench_helmholtz.lanes import LANES, set_product, subtract_product
 
@@ -55,7 +55,7 @@ def pattern() -> Pattern:
     return Pattern._make([*(array.astype(np.int32) for array in indices), masses])
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(nogil=True, error_model="numpy")
 def factorise(
     p: Pattern, conductances: np.ndarray, diagonal: np.ndarray, factor: np.ndarray, work: np.ndarray
 ) -> None:
@@ -88,7 +88,7 @@ def factorise(
             factor[top, 0, lane], factor[top, 1, lane] = real / square, -imaginary / square
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def add_solution(
     p: Pattern, factor: np.ndarray, right: np.ndarray, work: np.ndarray, u: np.ndarray
 ) -> None:

@@ -3,20 +3,20 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from cipbench.kernels import kernel
 from cipbench_helmholtz.grid import CELL, SIZE
 
 BACKGROUND = 0.1  # kPa
 
 
-@njit(cache=True)
+@kernel()
 def _step(distance: float) -> float:
     """An edge one cell wide. A hard one would make the likelihood a staircase."""
     return min(max(0.5 + distance / CELL, 0.0), 1.0)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(nogil=True, error_model="numpy")
 def _log_moduli(parameters: np.ndarray) -> np.ndarray:
     logs = np.empty((len(parameters), SIZE, SIZE))
     for case in range(len(parameters)):

@@ -1,7 +1,6 @@
 """The black-box case of Dasgupta et al. 2023: pairs from the user's own simulator."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 
@@ -31,9 +30,6 @@ class UsersPairs(Problem):
     def simulate(self, cases: Cases) -> Pairs:
         rows = np.take(self._rows[cases.split], cases.indices, mode="wrap")
         return Pairs(**{role: array[rows] for role, array in self._data.arrays.items()})
-
-    def files(self) -> list[str]:
-        return [str(Path(self.options.path).expanduser())]
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """Named arrays from NumPy, HDF5 and MATLAB files."""
 
+import math
 import zipfile
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cipbench.arrays import npy_header
 from cipbench.errors import InputError, describe, needs_extra, unknown
 
 MOST_VALUES = 2**31  # in one array
@@ -27,8 +29,13 @@ def _read_npz(path: Path, names: Collection[str]) -> Arrays:
     with zipfile.ZipFile(path) as archive:
 
         def read(key: str) -> np.ndarray:
-            _require_room(path, key, archive.getinfo(f"{key}.npy").file_size // 8)
             with archive.open(f"{key}.npy") as file:
+                shape, _, dtype = npy_header(file)
+                _require_room(path, key, math.prod(shape))
+                held = archive.getinfo(f"{key}.npy").file_size
+                if math.prod(shape) * dtype.itemsize > held and not dtype.hasobject:
+                    raise ValueError(f"'{key}' claims the shape {shape} but has {held} bytes")
+                file.seek(0)
                 try:
                     return np.lib.format.read_array(file, allow_pickle=False)
                 except ValueError as error:
@@ -45,10 +52,13 @@ def _read_matlab(path: Path, names: Collection[str]) -> Arrays:
     if matlab.matfile_version(path)[0] == 2:  # v7.3 is HDF5, with the axes reversed
         return {name: array.T for name, array in _read_hdf5(path, names).items()}
 
+    shapes = {key: shape for key, shape, _ in whosmat(path)}
+
     def read(key: str) -> np.ndarray:
+        _require_room(path, key, math.prod(shapes[key]))
         return np.asarray(loadmat(path, variable_names=[key])[key])
 
-    return _pick(path, names, [key for key, *_ in whosmat(path)], read)
+    return _pick(path, names, shapes, read)
 
 
 def _read_hdf5(path: Path, names: Collection[str]) -> Arrays:

@@ -11,6 +11,7 @@ import numpy as np
 from cipbench import InputError, ProblemOptions
 from cipbench.progress import say
 from cipbench.splits import FEWEST_TRAINING, in_order, split_groups
+from cipbench.store.inputs import content
 from cipbench_pairs.archives import Arrays, read_archive
 from cipbench_pairs.options import PairsOptions
 from cipbench_pairs.spreadsheet import read_spreadsheet
@@ -39,7 +40,7 @@ def load_dataset(options: PairsOptions) -> Dataset:
     if (options.y_clean is None) != (options.noise is None):
         raise InputError("Give both problem.y_clean and problem.noise, or neither.")
     sizeless = options.model_copy(update=dict.fromkeys(ProblemOptions.model_fields, 0))
-    return _load(path, sizeless, path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+    return _load(path, sizeless, content(path.resolve()))
 
 
 @lru_cache(maxsize=1)

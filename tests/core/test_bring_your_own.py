@@ -35,10 +35,7 @@ class Broken(cipbench.Score):
 """
 
 
-@pytest.fixture(autouse=True)
-def own_registry():
-    yield
-    registry.cache_clear()
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def rows():

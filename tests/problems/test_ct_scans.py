@@ -17,7 +17,7 @@ from cipbench_ct import Ct
 from cipbench_ct.geometry import centres
 from cipbench_ct.options import CtOptions
 from cipbench_ct.scans.folder import LeftOut, files_under, slices_in
-from helpers import smoke
+from helpers import rewrite, smoke
 
 SPACING = (4.0, 5.0)  # between rows, and between columns
 
@@ -131,7 +131,7 @@ def test_nifti_in_any_axis_order(axes):
     nibabel.save(image, "sub-03_ses-1.NII.GZ")
     slices, _ = read("sub-03_ses-1.NII.GZ")
     assert np.allclose([one.hu for one in slices], [body(10), body(20)], atol=0.1)
-    assert (slices[0].spacing, slices[0].patient) == (SPACING, "sub-03")
+    assert slices[0].spacing == SPACING
 
 
 def test_lodopab_keeps_its_published_parts_and_its_corners():
@@ -264,3 +264,39 @@ def test_the_public_scans(check_data):
     liver = labels[::-1, ::-1].T == 5
     assert np.median(volume[liver]) == pytest.approx(47, abs=1)
     assert np.argwhere(liver)[:, 2].mean() < 50
+
+
+@pytest.mark.parametrize(
+    ("pattern", "count"),
+    [
+        ("p{patient}_{phase}.nii", 4),
+        ("CT2_{patient}_scan{number}.nii.gz", 4),
+        ("case{patient}/{phase}.nii", 4),
+        ("ses{number}/sub-{patient}_ct.nii", 4),
+        ("images/liver_{patient}{number}.nii", 8),
+    ],
+)
+def test_a_patients_nifti_files_stay_together(pattern, count, capsys):
+    for patient in range(4):
+        for number, phase in enumerate(("arterial", "venous")):
+            path = Path("scans", pattern.format(patient=patient, phase=phase, number=number))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            volume = np.stack([body(20 * patient + 2 * number + k) for k in range(2)], 2)
+            nibabel.save(nibabel.Nifti1Image(volume.astype(np.int16), np.diag([4, 5, 3, 1])), path)
+    problem("scans")
+    assert f"16 slices of {count} patients" in capsys.readouterr().err
+
+
+def test_a_scan_rewritten_in_place_is_read_again():
+    patients("scans")
+    before = problem("scans").recorded_options()["scans"]
+    dicom("other", body(99), "Doe^Jane0")
+    rewrite(
+        "scans/Doe^Jane0/0",
+        Path("other").read_bytes().ljust(Path("scans/Doe^Jane0/0").stat().st_size),
+    )
+    assert problem("scans").recorded_options()["scans"] != before
+    with pytest.raises(InputError, match="would overwrite"):
+        cipbench.export(
+            "ct", "scans/Doe^Jane0/0", preset="smoke", settings={"problem.scans": "scans"}
+        )

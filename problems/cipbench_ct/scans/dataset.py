@@ -12,11 +12,13 @@ import numpy as np
 from cipbench.errors import InputError, needs_extra
 from cipbench.progress import progress, say
 from cipbench.splits import FEWEST_TRAINING, SPLITS, in_order, split_groups, thinned
+from cipbench.store.inputs import content
 from cipbench_ct.anatomy import FIELD_OF_VIEW
 from cipbench_ct.options import CtOptions
+from cipbench_ct.scans.patients import patients_by_path
 
 with needs_extra("scans", "Reading scans"):
-    from cipbench_ct.scans.folder import LeftOut, files_under, slices_in
+    from cipbench_ct.scans.folder import NIFTI, LeftOut, files_under, slices_in
 
 MOST_VALUES = 2**30  # pixels kept, at two bytes each
 
@@ -30,7 +32,7 @@ class Scans:
 
 def load_scans(options: CtOptions) -> Scans:
     assert options.scans is not None
-    files = tuple((path, *_stamp(path)) for path in files_under(options.scans))
+    files = tuple((path, content(path.resolve())) for path in files_under(options.scans))
     scans = _load(files, options.size, options.field_of_view, not options.train_on)
     if "train" not in scans.splits or options.pairs >= len(scans.splits["train"]):
         return scans
@@ -39,14 +41,9 @@ def load_scans(options: CtOptions) -> Scans:
     )
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
 @lru_cache(maxsize=1)
 def _load(
-    files: tuple[tuple[Path, int, int], ...], size: int, field_of_view: float | None, trains: bool
+    files: tuple[tuple[Path, str], ...], size: int, field_of_view: float | None, trains: bool
 ) -> Scans:
     paths = [path for path, *_ in files]
     field_of_view = field_of_view or _needed_view(paths, size, 0 if trains else FIELD_OF_VIEW)
@@ -76,17 +73,19 @@ def _read(
     """Each patient's slices in order, and any split that their publisher chose."""
     seen, published = set(), {}
     by_patient = defaultdict(list)
+    named = patients_by_path([path for path in paths if path.name.lower().endswith(NIFTI)])
     with progress("Reading the scans") as show:
         for done, path in enumerate(paths, start=1):
             for one in slices_in(path, left_out):
-                if (content := _hash(one.hu.copy())) in seen:
+                if (pixels := _hash(one.hu.copy())) in seen:
                     left_out.add(path, "a copy of another slice")
                     continue
-                seen.add(content)
+                seen.add(pixels)
                 _require_room(len(seen), size)
                 image = one.resampled(size, field_of_view / size)
-                by_patient[one.patient].append((one.place, content, image))
-                published[one.patient] = one.split
+                patient = named.get(path, one.patient)
+                by_patient[patient].append((one.place, pixels, image))
+                published[patient] = one.split
             show(done / len(paths))
     if not by_patient:
         raise InputError(f"problem.scans holds no axial CT slice.{left_out}")
@@ -95,7 +94,7 @@ def _read(
     patients = {}
     fixed: dict[str, str | None] = {}
     for patient, slices in by_patient.items():
-        name = min(content for _, content, _ in slices)
+        name = min(pixels for _, pixels, _ in slices)
         patients[name] = [image for *_, image in sorted(slices, key=lambda entry: entry[:2])]
         fixed |= {name: published[patient]} if published[patient] else {}
     return patients, fixed

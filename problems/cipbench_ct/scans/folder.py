@@ -11,7 +11,8 @@ from cipbench_ct.scans.dicom import read_dicom
 from cipbench_ct.scans.slices import Slice, Unusable
 from cipbench_ct.scans.volumes import read_lodopab, read_nifti
 
-READERS = {".nii": read_nifti, ".nii.gz": read_nifti, ".h5": read_lodopab, ".hdf5": read_lodopab}
+NIFTI = (".nii", ".nii.gz")
+READERS = {NIFTI: read_nifti, (".h5", ".hdf5"): read_lodopab}
 NAMED = 3  # files for each reason
 
 

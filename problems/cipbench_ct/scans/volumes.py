@@ -16,7 +16,6 @@ LODOPAB_SIZE, LODOPAB_WIDTH = 362, 260.0  # pixels and mm
 
 
 def read_nifti(path: Path) -> Iterator[Slice]:
-    """A file is one patient, unless its name has a BIDS subject such as `sub-07`."""
     image: Any = nibabel.squeeze_image(nibabel.load(path))
     if image.ndim != 3:
         raise Unusable(f"its shape is {image.shape}, not a volume's")
@@ -27,10 +26,9 @@ def read_nifti(path: Path) -> Iterator[Slice]:
     volume = cleaned(image.get_fdata(dtype=np.float32))
     require_hounsfield(volume)
     steps = image.affine[:3, :2].T * [-units, -units, units]  # NIfTI runs right and forward
-    subject = re.match(r"sub-[A-Za-z0-9]+", path.name)
     for number in range(volume.shape[2]):
         plane = upright(volume[:, :, number], steps)
-        yield Slice(*plane, subject[0] if subject else str(path), ("", number))
+        yield Slice(*plane, str(path), ("", number))
 
 
 def read_lodopab(path: Path) -> Iterator[Slice]:

@@ -1,6 +1,9 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import KDTree
 
 import cipbench
 from cipbench import GaussianNoise, Latents, Method, Pairs, Problem, Quantity
@@ -33,8 +36,12 @@ def lag(self, y, draws, rng):
 
 
 def unsaved(self, data, rng):
-    self.sd = torch.tensor(0.3).numpy().tolist() * np.ones(1)
-    self.parts = [0.5]
+    self.sd, self.tree = 0.3, KDTree(data.y)
+
+
+def squaring(self, y, draws, rng):
+    variance = self.problem.noise.sd
+    variance **= 2
 
 
 FAULTY_METHODS = [
@@ -54,11 +61,17 @@ FAULTY_METHODS = [
     ({"sample": lag}, "between cases"),
     ({"load": lambda self, folder: setattr(self, "sd", 1.0)}, "differently after loading"),
     (
-        {"fit": unsaved, "sample": lambda s, y, n, r: s.parts[0] * Sound.sample(s, y, n, r)},
+        {"fit": unsaved, "sample": lambda s, y, n, r: s.tree.m * Sound.sample(s, y, n, r)},
         "`save(folder)`",
     ),
     ({"fit": lambda s, data, _: setattr(s, "sd", np.random.default_rng().random())}, "Two fits"),
     ({"traits": {"deterministic"}}, "remove the trait"),
+    ({"sample": lambda s, y, n, rng: Sound.sample(s, y, n, rng) + 0j}, "complex values"),
+    ({"sample": squaring}, "arrays are read-only"),
+    ({"fit": lambda *_: sys.exit(0)}, "SystemExit"),
+    ({"fit": lambda *_: np.load("absent.npy")}, "absent.npy"),
+    ({"sd": 1.0, "save": lambda *_: None, "load": lambda *_: None}, "uses self.sd"),
+    ({"fit": lambda s, data, _: setattr(type(s), "sd", float(data.x.std()))}, "objects share"),
 ]
 
 
@@ -123,6 +136,7 @@ def scaled(factor):
 
 FAULTY_PROBLEMS = [
     ({"y_shape": (4,)}, "it declares (6, 4)"),
+    ({"simulate": noisy(lambda _: 1j)}, "complex values"),
     ({"forward": lambda self, x: (x - 0.5).log()}, "NaN"),
     ({"x": Quantity((3,), bounds=(0, 0.5))}, "Widen the bounds"),
     ({"simulate": noisy(lambda cases: cases.rngs[0].normal(size=3))}, "one noise draw"),

@@ -74,14 +74,13 @@ def test_a_unet_fits_any_grid_and_keeps_examples_apart(rows, columns, channels, 
 def test_a_local_code_is_what_a_picture_of_x_gets_wrong():
     x = 500 + 100 * fields(60, 400)[:, None] / 20
     y = 3 * (x + 5 * torch.randn(x.shape, generator=torch.Generator().manual_seed(3))) - 7
-    grid = fit_x_code(x, "auto")
-    x_code, y_code = fit_local_codes(x, y, grid)
+    x_code, y_code = fit_local_codes(x, y)
     assert (x_code.layout, float(x_code.scale)) == ("local", pytest.approx(5, rel=0.03))
     crops = Crops(x_code(x), y_code(y), lambda rows, _: rows, x_code.guided, (8, 6))
     left, given = crops.draw(301, torch.Generator().manual_seed(0))
     assert left.shape == given.shape == (301, 1, 8, 6)
     assert float(left.std()) == pytest.approx(1, rel=0.05)  # so the two windows are one
-    assert fit_local_codes(x, y.roll(1, 0), grid) is None
+    assert fit_local_codes(x, y.roll(1, 0)) is None
 
 
 def test_flops_of_a_layer_and_its_gradient():

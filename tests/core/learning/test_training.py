@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
+from cipbench.learning import training
 from cipbench.learning.muon import RATE, Muon
+from cipbench.learning.state import TrainingState
 from helpers import smoke
 
 
@@ -12,9 +16,24 @@ def test_a_long_fit_on_few_pairs_keeps_the_weights_from_before_overfitting():
     assert record["fresh_noise"] is False
 
 
-def test_a_wall_clock_budget_replaces_the_examples():
-    record = smoke("gaussian", "direct", {"method.seconds": 0.3, "method.examples": 10**12})
-    assert 0 < record["counts"]["train"]["network_evaluations"] < 10**9
+@pytest.mark.parametrize("seconds", [20, 60])
+def test_a_wall_clock_budget_replaces_the_examples(seconds, clock, monkeypatch):
+    def a_second_a_step(state, advance=TrainingState.advance):
+        clock.now += 1
+        advance(state)
+
+    monkeypatch.setattr(TrainingState, "advance", a_second_a_step)
+    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    record = smoke("gaussian", "direct", {"method.seconds": seconds, "method.examples": 10**12})
+    assert record["seconds"]["train"] == seconds
+    # Each of the two networks also takes a first step, which is booked as warm-up.
+    assert record["counts"]["train"]["network_evaluations"] == (seconds + 2) * 128
+
+
+def test_drawn_residuals_are_as_large_as_the_errors():
+    record = smoke("ct", "csgm", {"method.examples": 1000}, split="validation")
+    assert record["diagnostics"]["centre"] > 0
+    assert record["metrics"]["spread_skill"] == pytest.approx(1, abs=0.25)
 
 
 def test_the_budget_is_in_examples_and_counts_follow_it():

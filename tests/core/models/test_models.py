@@ -75,3 +75,46 @@ def test_model_folders_of_format_1_still_open(folder):
     expected = np.load(folder.with_suffix(".npz"))
     draws = cipbench.sample(model=folder, measurements=expected["y"], draws=2, device="cpu")
     assert np.abs(draws - expected["draws"]).max() < 0.01 * expected["draws"].std()
+
+
+SAMPLER = """
+import cipbench
+class Half(cipbench.Method):
+    name = "half"
+    def fit(self, data, rng):
+        self.sd = (data.x - data.y / 2).std()
+    def sample(self, y, draws, rng):
+        return y / 2 + WIDTH * self.sd * rng.standard_normal((draws, 10))
+"""
+
+
+def test_a_calibration_is_shown_only_for_the_sampler_that_it_measured(cli, own_registry):
+    np.save("y.npy", np.zeros(10))
+    Path("half.py").write_text(SAMPLER.replace("WIDTH", "1"))
+    cli("fit --plugin half.py --problem gaussian --method half --preset smoke --output m")
+    for width in ("1", "0.01"):
+        Path("half.py").write_text(SAMPLER.replace("WIDTH", width))
+        _, out, err = cli(
+            "sample --plugin half.py --model m --measurements y.npy --output d --json"
+        )
+        applies, report = width == "1", json.loads(out)
+        assert ("no failed check" in err, "other code" in err) == (applies, not applies)
+        assert (bool(report["calibration"]), bool(report["other_calibration"])) == (
+            applies,
+            not applies,
+        )
+
+
+def test_sample_says_when_mcmc_has_not_converged(capsys):
+    y, report = cipbench.export("slcp", preset="smoke")["y_test"][0], {}
+    short = {"method.max_sweeps": 16, "method.chains": 4}
+    cipbench.sample("slcp", "mcmc", y, 8, preset="smoke", settings=short, report=report)
+    assert report["converged"] == [False]
+    assert "had not converged for 1 of 1" in capsys.readouterr().err
+
+
+def test_a_default_save_of_format_1_still_opens(own_registry):
+    expected = np.load(DATA / "models/gaussian.npz")
+    report = {}
+    cipbench.sample(model=DATA / "models/gaussian", measurements=expected["y"], report=report)
+    assert report["calibration"] is None and report["other_calibration"]["cases"] == 16

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+import cipbench
 from cipbench.reports.formats import as_csv, as_json, as_latex, as_markdown, as_table
 from cipbench.reports.ranking import boards
 from helpers import smoke
@@ -84,3 +85,40 @@ def test_a_label_stays_text(make, pieces):
     assert row["label"] == ("'" + label if label[0] in "=+-@" else label)
     cell = re.split(r"(?<!\\)&", as_latex(board).splitlines()[7])[1]
     assert not set(re.sub(r"\\text\w+\{\}|\\[&%$#_{}]", "", cell)) & set("\\&%$#_{}~^<>|")
+
+
+@pytest.mark.parametrize("cases", [1, 5])
+def test_too_few_cases_are_not_ranked(cases):
+    smoke("gaussian", "gaussian", {"problem.cases": cases})
+    text = cipbench.leaderboard()
+    assert "Too few cases to rank" in text and "bootstrap" not in text
+    found = json.loads(cipbench.leaderboard(format="json"))
+    assert {(row["rank"], row["tied"]) for row in found} == {(None, False)}
+
+
+def test_records_from_elsewhere_are_shown_beside_the_stores():
+    smoke("two-moons", "prior")
+    smoke("gaussian", "collapsed")
+    theirs = smoke("gaussian", "gaussian", store="theirs")
+    for store, others in ((".cipbench", {"reference", "prior", "collapsed"}), ("absent", set())):
+        found = json.loads(cipbench.leaderboard(store, format="json", beside=[theirs]))
+        assert {(r["problem"], r["label"]) for r in found} == {
+            ("gaussian", n) for n in {"gaussian", *others}
+        }
+
+
+@pytest.mark.parametrize("render", [as_table, as_markdown, as_csv, as_json, as_latex])
+def test_an_unconverged_sampler_is_flagged_in_every_format(make, render):
+    assert "unconverged 2/3" in render(
+        boards([make("a", diagnostics={"converged": [False, True, False]})])
+    )
+    assert "unconverged" not in render(boards([make("a", diagnostics={"converged": [True]})]))
+
+
+def test_a_failure_hides_only_a_result_of_other_code(make):
+    failure = make("a", status="timeout", fingerprint=None, training=None)
+    [row] = rows([make("a"), failure])
+    assert (row["status"], row["rank"], row["flags"]) == ("ok", 1, "a rerun did not finish")
+    assert rows([make("a"), failure, make("a")])[0]["flags"] == ""
+    [row] = rows([make("a"), failure | {"source": "edited"}])
+    assert (row["status"], row["rank"]) == ("timeout", None)

@@ -13,8 +13,9 @@ import torch
 import cipbench
 from cipbench import InputError, Method, Options
 from cipbench.store.records import read_records
+from cipbench_controls.prior import Prior
 from cipbench_toy.gaussian import Gaussian
-from helpers import COMMAND, install, process, smoke
+from helpers import COMMAND, install, made, process, smoke
 
 STORE = Path(".cipbench")
 
@@ -68,10 +69,6 @@ class PartlyKnown(Gaussian):
 
     def reference(self, y):
         return super().reference(y) if y[0] > 0 else None
-
-
-def made(record):
-    return {phase for phase, reused in record["reused"].items() if not reused}
 
 
 def test_a_record_keeps_the_contract():
@@ -154,13 +151,19 @@ def test_a_broken_method_fails_in_the_open_and_the_rest_go_on(fault, cause):
     assert "RUN FAILED" in cipbench.leaderboard()
 
 
-def test_a_base_fit_is_made_and_charged_and_solves_are_counted():
+def test_a_base_fit_is_made_and_charged_and_solves_are_counted(clock, monkeypatch):
+    def slow(self, data, rng, fit=Prior.fit):
+        clock.now += 100
+        self.meter.counts["network_evaluations"] += 5
+        fit(self, data, rng)
+
+    monkeypatch.setattr(Prior, "fit", slow)
     record = smoke("gaussian", Student)
-    [prior] = [r for r in read_records(STORE) if r["method"] == "prior"]
     assert record["metrics"]["mean_error"] < 0.2
-    assert record["seconds"]["train"] > prior["seconds"]["train"]
+    assert record["seconds"]["train"] == 100
     counts = record["counts"]["train"]
     assert (counts["forward_solves"], counts["adjoint_solves"], counts["flops"]) == (10, 7, None)
+    assert counts["network_evaluations"] == 5
 
 
 def test_an_impossible_pair_is_refused_before_any_work():

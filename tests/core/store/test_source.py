@@ -1,15 +1,14 @@
 import importlib
-import os
 import sys
-import time
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import torch
 
-from cipbench.interfaces.plugin import Plugin
+from cipbench.runs.plan import plan_task
 from cipbench.store import source
-from cipbench.store.source import plugin_digest
-from helpers import plan
+from helpers import SIMULATED, plan, simulate
 
 FILES = {
     "mine/__init__.py": """
@@ -27,13 +26,22 @@ class Mine(Plugin):
 }
 
 
+def plugin_digest(plugin):
+    return source.plugin_source(type(plugin), plugin.files()).digest
+
+
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     for name, text in FILES.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    yield lambda: importlib.reload(importlib.import_module("mine")).Mine()
+
+    def load():
+        importlib.reload(importlib.import_module("beside"))
+        return importlib.reload(importlib.import_module("mine")).Mine()
+
+    yield load
     for name in ("mine", "beside"):
         sys.modules.pop(name, None)
 
@@ -47,23 +55,33 @@ def test_an_edit_changes_the_digest_if_the_plugin_uses_the_file(load, name):
     assert after == plugin_digest(load())
 
 
-def test_code_edited_since_it_was_imported_is_never_cached(load):
+def test_the_digest_is_of_the_code_that_runs_and_not_of_the_file(load):
     running = load()
-    os.utime("mine/__init__.py", (time.time(),) * 2)
-    assert plugin_digest(running) != plugin_digest(running)
+    before = plugin_digest(running)
+    Path("mine/__init__.py").write_text(FILES["mine/__init__.py"] + "# edited\n")
+    assert plugin_digest(running) == before != plugin_digest(load())
 
 
-def test_a_class_without_source_is_never_cached():
-    class Local(Plugin): ...
+def test_a_library_goes_by_its_version(load, monkeypatch):
+    Path("beside.py").write_text("import sklearn")
+    before = plugin_digest(load())
+    monkeypatch.setattr(source, "_versions", lambda name: ["2"] * (name == "sklearn"))
+    assert plugin_digest(load()) != before
+    monkeypatch.undo()
+    assert source._versions("sklearn") == [version("scikit-learn")]
 
-    typed = type("Typed", (Plugin,), {"__module__": "notebook"})
-    for cls in (Local, typed):
-        assert plugin_digest(cls()) != plugin_digest(cls())
+
+@pytest.mark.parametrize("name", SIMULATED)
+def test_running_a_problem_changes_none_of_its_keys(name):
+    task = plan_task(name, "smoke", {})
+    task.problem.noise and task.problem.noise.resample(torch.ones(task.problem.y_shape), None)
+    simulate(task.problem, 2)
+    assert plan_task(name, "smoke", {}).key == task.key
 
 
 def test_a_fit_depends_on_the_training_loop_but_on_no_score_or_report(monkeypatch):
     cell, read = plan("heat", "csgm"), []
-    monkeypatch.setattr(source, "checksum", lambda path: read.append(path.as_posix()) or "")
-    assert cell.source + source.core_digest("runs.fits")
+    monkeypatch.setattr(source, "_checksum", lambda path: read.append(path.as_posix()) or "")
+    assert cell.source.digest + source.core_digest("runs.fits")
     assert any(path.endswith("learning/training.py") for path in read)
     assert not [path for path in read if "/scores/" in path or "/reports/" in path]

@@ -1,15 +1,21 @@
 import json
+import os
+import subprocess
+import time
 from pathlib import Path
 
 import psutil
 import pytest
+from distributed import LocalCluster, Security
+from distributed.comm import connect
+from distributed.utils import sync
 
 import cipbench
 from cipbench import InputError
-from cipbench.registry import registry
 from cipbench.store.records import read_records
 from cipbench.suites import cluster
 from cipbench.suites.file import read_suite
+from helpers import rows
 
 SUITE = """\
 preset: smoke
@@ -38,7 +44,10 @@ class Trouble(cipbench.Method):
         how = self.sample_options.how
         if how == "raise":
             raise KeyError("oops")
+        if how == "full":
+            raise OSError(28, "No space left on device")
         if how == "hang":
+            Path("hanging").touch()
             sum(range(10**15))
         if how == "greed":
             np.ones(2**30)
@@ -54,10 +63,7 @@ class Trouble(cipbench.Method):
 """
 
 
-@pytest.fixture(autouse=True)
-def own_registry():
-    yield
-    registry.cache_clear()
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def suite(text, **arguments):
@@ -118,7 +124,22 @@ def troubled(hows, more=""):
     return f"preset: smoke\nproblems: two-moons\nplugins: trouble.py\n{methods}\n{more}"
 
 
-def test_a_cell_that_breaks_is_recorded_and_the_rest_go_on():
+@pytest.fixture
+def hangs_time_out(monkeypatch):
+    """In place of a clock: the limit is up when, and only when, a cell has begun to hang."""
+
+    def wait(child, timeout=None, wait=subprocess.Popen.wait):
+        while timeout and child.poll() is None:
+            if Path("hanging").exists():
+                Path("hanging").unlink()
+                raise subprocess.TimeoutExpired(child.args, timeout)
+            time.sleep(0.01)
+        return wait(child)
+
+    monkeypatch.setattr(subprocess.Popen, "wait", wait)
+
+
+def test_a_cell_that_breaks_is_recorded_and_the_rest_go_on(hangs_time_out):
     records = suite(troubled("raise, hang, greed, killed, none", "timeout: 15\nmemory: 3GB"))
     assert [r["status"] for r in records] == ["failed", "timeout", "failed", "failed", "ok"]
     for record, words in zip(
@@ -131,6 +152,45 @@ def test_a_cell_that_breaks_is_recorded_and_the_rest_go_on():
         c for c in psutil.Process().children(True) if "suites.child" in " ".join(c.cmdline())
     ]
     assert [r["status"] for r in suite(troubled("raise, none"))] == ["failed", "ok"]
+
+
+def test_a_timeout_hides_no_stored_result():
+    suite(troubled("none"))
+    before = rows()
+    assert [r["status"] for r in suite(troubled("none", "timeout: 1e-6"))] == ["timeout"]
+    for old, new in zip(before, rows(), strict=True):
+        assert new == old | {"flags": new["flags"]} and "a rerun did not finish" in new["flags"]
+
+
+@pytest.mark.parametrize("apart", ["", "timeout: 1000"])
+def test_a_full_disk_stops_the_suite(apart):
+    with pytest.raises(OSError, match="No space"):
+        suite(troubled("full, none", apart))
+    assert {row["label"] for row in rows()} == {"reference", "prior"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "problems: " + "[" * 5000 + "]" * 5000,
+        "problems: &a [*a]",
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
+    ],
+    ids=["deep", "endless", "aliases"],
+)
+def test_a_suite_that_is_too_deep_or_too_wide(text):
+    with pytest.raises(InputError, match="may nest 32 deep"):
+        suite(text)
+
+
+@pytest.mark.parametrize(
+    "key", ["queue", "account", "walltime", "memory", "interface", "directives"]
+)
+def test_a_slurm_value_adds_no_line_to_the_job_script(key):
+    slurm = {"jobs": 1, "cores": 1, "memory": "1GB", key: "a\necho b"}
+    Path("suite.yaml").write_text(f"{SUITE}slurm: {json.dumps(slurm)}")
+    with pytest.raises(InputError, match=f"slurm.{key}.*job script"):
+        read_suite(Path("suite.yaml"))
 
 
 def test_a_cluster_gives_the_same_numbers_and_survives_a_killed_worker():
@@ -151,25 +211,73 @@ def test_a_cluster_gives_the_same_numbers_and_survives_a_killed_worker():
     assert len(read_records(Path("remote"))) == len(read_records(Path("local"))) == 6
 
 
-def test_joining_a_scheduler_which_listens_only_on_loopback():
-    with cluster.connect(2, None, None) as client:
-        family = [psutil.Process(), *psutil.Process().children(True)]
-        hosts = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
-        assert hosts == {"127.0.0.1"}
-        [record] = suite(troubled("none"), scheduler=client.scheduler.address, fresh=True)
+def listening():
+    family = [psutil.Process(), *psutil.Process().children(True)]
+    return {c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"}
+
+
+def require_closed_to_strangers(client, more_ports=frozenset()):
+    """Each port is one of Dask's own, so none is for HTTP, and wants this run's credentials."""
+    workers = client.scheduler_info()["workers"]
+    known = [client.scheduler.address, *workers, *(one["nanny"] for one in workers.values())]
+    ports = {address.port for address in listening()} | more_ports
+    assert {f"tls://127.0.0.1:{port}" for port in ports} == set(known)
+    for address in known:
+        with pytest.raises(OSError):
+            sync(
+                client.loop,
+                connect,
+                address,
+                0.2,
+                **Security.temporary().get_connection_args("client"),
+            )
+
+
+def test_a_local_cluster_is_closed_to_strangers():
+    with cluster.connect(1, None, None, Path("store")) as client:
+        require_closed_to_strangers(client)
+        assert {address.ip for address in listening()} == {"127.0.0.1"}
+
+
+def test_joining_a_scheduler():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with LocalCluster(n_workers=2, threads_per_worker=1, protocol="tcp", **options) as own:
+        [record] = suite(troubled("none"), scheduler=own.scheduler_address, fresh=True)
     assert record["status"] == "ok"
     assert record["hardware"]["threads"] == max(cluster.cpu_count() // 2, 1)
     assert record["reused"]["simulate"] and not record["reused"]["train"]  # fresh, but only once
 
 
-def test_a_slurm_job_script():
-    Path("suite.yaml").write_text(
-        SUITE
-        + "slurm: {jobs: 2, cores: 8, memory: 16GB, walltime: 2:00:00, gpu: yes, interface: lo}"
-    )
+@pytest.fixture
+def slurm(monkeypatch):
+    """Stand-ins for `sbatch` and `scancel`, which run a job on this machine's loopback."""
     if "lo" not in psutil.net_if_addrs():
         pytest.skip("the loopback interface has another name")
-    with cluster.slurm_cluster(read_suite(Path("suite.yaml")).slurm) as slurm:
-        script = slurm.job_script()
+    scripts = {
+        "sbatch": 'cp "$1" job.sh; setsid bash -c "$(cat "$1")" >> job.log 2>&1 & echo $!',
+        "scancel": 'kill -- "-$1"',
+    }
+    Path("bin").mkdir()
+    for name, script in scripts.items():
+        Path("bin", name).write_text(f"#!/bin/bash\n{script}\n")
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
+    return "slurm: {jobs: 1, cores: 8, memory: 16GB, walltime: 2:00:00, gpu: yes, interface: lo}"
+
+
+def test_slurm_jobs_are_closed_to_strangers(slurm):
+    Path("suite.yaml").write_text(SUITE + slurm)
+    with cluster.connect(None, None, read_suite(Path("suite.yaml")).slurm, Path("store")) as client:
+        worker = psutil.Process(client.submit(os.getpid).result())
+        ports = {
+            c.laddr.port
+            for p in (worker, worker.parent())
+            for c in p.net_connections()
+            if c.status == "LISTEN"
+        }
+        require_closed_to_strangers(client, ports)
+        secrets = [file for file in Path("store").rglob("*") if file.is_file()]
+        assert secrets and all(file.stat().st_mode & 0o077 == 0 for file in secrets)
+    assert not list(Path("store").iterdir())
     for words in ("--cpus-per-task=8", "-t 2:00:00", "--gpus=1", "--nthreads 1"):
-        assert words in script
+        assert words in Path("job.sh").read_text()
