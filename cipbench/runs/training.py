@@ -136,8 +136,8 @@ def _why_lost(cls: type[Method], name: str) -> str:
         return f"{start} its `load` does not bring that back. Add it to `save(folder)` and `load`."
     return (
         f"{start} it holds something that is not saved by default, such as a library's object, a "
-        "lambda or a class defined inside `fit`. Keep arrays, tensors or torch modules, or write "
-        "`save(folder)` and `load(folder)`."
+        "lambda or a class defined inside `fit`. Build a torch module in `__init__` and train it "
+        "in `fit`, or write `save(folder)` and `load(folder)`."
     )
 
 

@@ -10,7 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import CodeType
+from pathlib import Path
+from types import CodeType, FrameType
 from typing import Any
 
 STARTED = time.time_ns()
@@ -39,11 +40,24 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
             isinstance(code, CodeType)
             and code.co_name == "<module>"
             and code.co_filename[:1] != "<"
+            and _is_whole_file(code, sys._getframe().f_back)
         ):
             RAN[os.path.abspath(code.co_filename)] = code  # noqa: PTH100
             _tell("run", code.co_filename)
     elif event == "open" and not isinstance(arguments[0], int):
         _tell("write" if arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read", arguments[0])
+
+
+def _is_whole_file(code: CodeType, caller: FrameType | None) -> bool:
+    """Libraries such as numba run fragments under the name of the file that they stem from."""
+    if not caller or caller.f_code.co_filename.startswith(("<frozen", __file__)):
+        return True
+    if os.path.abspath(code.co_filename) not in RAN:  # noqa: PTH100
+        return True
+    try:
+        return compile(Path(code.co_filename).read_bytes(), "", "exec", dont_inherit=True) == code
+    except (OSError, SyntaxError, ValueError):
+        return False
 
 
 def _tell(action: str, path: Any) -> None:

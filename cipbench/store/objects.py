@@ -47,11 +47,18 @@ def attributes(value: Any) -> dict[str, Any]:
     if not is_torch(value, "Module"):
         return held
     bookkeeping = vars(sys.modules["torch"].nn.Module()).keys() - {"training"}
+    bookkeeping.add("_compiled_call_impl")
     registered = {name: item for kind in REGISTERS for name, item in held[kind].items()}
     hooks = {kind: list(held[kind].values()) for kind in HOOKS if held[kind]}
     return (
         {name: item for name, item in held.items() if name not in bookkeeping} | registered | hooks
     )
+
+
+def uncompiled(value: Any) -> Any:
+    """The module that `torch.compile` has wrapped, or else the value itself."""
+    wraps = is_torch(value, "Module") and "_orig_mod" in vars(value)["_modules"]
+    return value._orig_mod if wraps else value
 
 
 def parts(value: Any) -> Mapping[Any, Any] | None:
@@ -159,6 +166,7 @@ class Reach:
         return origin(file) == "user" or str(module).partition(".")[0] in self._packages
 
     def _pieces(self, value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[str]:
+        value = uncompiled(value)
         if id(value) in self._named:
             yield self._named[id(value)]
         elif type(value) in (*PLAIN, bytes, complex):
@@ -247,7 +255,8 @@ def _reduced(value: Any) -> list[Any]:
 
 
 def _has_own_state(cls: type) -> bool:
-    return any("__getstate__" in vars(parent) for parent in cls.__mro__[:-1])
+    recipes = {"__getstate__", "__reduce__", "__reduce_ex__"}
+    return any(recipes & vars(parent).keys() for parent in cls.__mro__[:-1])
 
 
 def is_users(cls: type) -> bool:

@@ -13,6 +13,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from copy import deepcopy
+from enum import Enum
 from functools import cached_property
 from importlib import import_module
 from operator import attrgetter
@@ -34,6 +35,7 @@ from cipbench.store.objects import (
     is_torch,
     is_users,
     parts,
+    uncompiled,
 )
 from cipbench.store.source import code_of, reach_of
 
@@ -69,7 +71,7 @@ class Snapshot:
     def _leaves(
         self, place: Place, value: Any, above: frozenset[int]
     ) -> Iterator[tuple[Place, str]]:
-        if id(value) in above:
+        if id(value := uncompiled(value)) in above:
             return
         if id(value) in self._handed or (made_of := parts(value)) is None:
             if isinstance(value, np.ndarray | np.generic) or is_torch(value, "Tensor"):
@@ -200,7 +202,7 @@ class _Writer(_Names):
 
     def node(self, value: Any) -> Any:
         """A value that cannot be saved is `as made`: a new object keeps what `__init__` gave it."""
-        if type(value) in PLAIN:
+        if type(value := uncompiled(value)) in PLAIN:
             return value
         if id(value) in self._handed:
             return {"kind": "handed", "name": self._handed[id(value)]}
@@ -238,6 +240,9 @@ class _Writer(_Names):
                 "state": bits.state,
                 "seeds": self.node(bits.seed_seq.state),
             }
+        elif isinstance(value, Enum):
+            if self.find(*(name := [cls.__module__, cls.__qualname__])) is cls:
+                return {"kind": "member", "name": name, "member": value.name}
         elif isinstance(value, type | FunctionType | BuiltinFunctionType):
             name = [str(value.__module__), value.__qualname__]
             if self.find(*name) is value:
@@ -269,9 +274,10 @@ class _Reader(_Names):
         if node["kind"] == "handed":
             return self.method if node["name"] == "self" else vars(self.method)[node["name"]]
         if node["kind"] == "again":
-            return self._made.get(node["number"], current)
-        self._made[node["number"]] = value = self._built(node, current)
-        return value
+            value = self._made.get(node["number"], current)
+            return current if value is uncompiled(current) else value
+        self._made[node["number"]] = value = self._built(node, uncompiled(current))
+        return current if value is uncompiled(current) else value
 
     def _built(self, node: dict[str, Any], current: Any) -> Any:
         torch, held = import_module("torch"), parts(current) or {}
@@ -311,6 +317,8 @@ class _Reader(_Names):
                 return generator
             case "named":
                 return self._required(node["name"])
+            case "member":
+                return self._required(node["name"])[node["member"]]
             case "object":
                 return self._filled(node, current)
         return current

@@ -1,5 +1,6 @@
 """What `fit` leaves on a method is what `sample` finds, or the run fails."""
 
+from enum import Enum
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -87,6 +88,10 @@ class Scaler:
         self.mean, self.names = values.mean(0), ("a", "b")
 
 
+class Colour(Enum):
+    RED = 1
+
+
 def tied():
     network = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
     network[1].weight = network[0].weight
@@ -103,6 +108,8 @@ VALUES = {
         lambda v: repr([vars(v.a), v.b]),
     ),
     "generator": (lambda: np.random.default_rng(5), lambda v: v.bit_generator.state),
+    "enum": (lambda: Colour.RED, lambda v: v is Colour.RED),
+    "compiled": (lambda: torch.compile(tied(), backend="eager"), lambda v: v(ONES).tolist()),
     "tied": (tied, lambda v: (v[0].weight is v[1].weight, v(ONES).tolist())),
     "lstm": (lambda: nn.LSTM(3, 2), lambda v: v(ONES)[0].tolist()),
     "attention": (lambda: nn.TransformerEncoderLayer(3, 1, 4).eval(), lambda v: v(ONES).tolist()),

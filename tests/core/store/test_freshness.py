@@ -296,3 +296,15 @@ def test_an_edit_to_a_constant_reaches_compiled_physics():
     before = total()
     (package / "grid.py").write_text((package / "grid.py").read_text().replace("1.75 /", "3.500 /"))
     assert list(package.glob("__pycache__/*.nbi")) and abs(total() / before - 1) > 0.01
+
+
+def test_a_plugin_with_a_logger_is_reused_by_another_process():
+    Path("m.py").write_text(
+        "import logging, cipbench\nLOG = logging.getLogger('mine')\n"
+        "class M(cipbench.Method):\n    name = 'm'\n"
+        "    def sample(self, y, draws, rng):\n"
+        "        LOG.info('drawing')\n        return y + rng.standard_normal((draws, 10))\n"
+    )
+    line = "run --plugin m.py --problem gaussian --method m --preset smoke --json"
+    first, second = (json.loads(process(line, check=True).stdout)[0] for _ in range(2))
+    assert made(first) and not made(second)

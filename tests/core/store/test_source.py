@@ -3,6 +3,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -60,6 +61,14 @@ def test_the_digest_is_of_the_code_that_runs_and_not_of_the_file(load):
     before = plugin_digest(running)
     Path("mine/__init__.py").write_text(FILES["mine/__init__.py"] + "# edited\n")
     assert plugin_digest(running) == before != plugin_digest(load())
+
+
+def test_compiling_with_numba_changes_no_key(load):
+    Path("beside.py").write_text("import numba\ntwice = numba.njit(lambda a: 2 * a + a)")
+    plugin = load()
+    before = plugin_digest(plugin)
+    assert importlib.import_module("beside").twice(np.ones(1)) == 3
+    assert plugin_digest(plugin) == before
 
 
 def test_a_library_goes_by_its_version(load, monkeypatch):
