@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PUBLISH := PYTHONPATH=baselines $(BIN)/python -m publish
 
-.PHONY: run test regression baseline records benchmark tables gpu gpu-pieces lock
+.PHONY: run test regression baseline records benchmark tables lock
+.PHONY: gpu gpu-offline install-offline wheelhouse installs
 
 run: .venv/installed
 	$(BIN)/cipbench run --problem heat --method csgm
@@ -39,24 +40,41 @@ benchmark: .venv/installed
 tables: .venv/installed
 	$(PUBLISH)
 
-GPU_SUITE := $(BIN)/cipbench run baselines/suites/gpu.yaml --device cuda --store baselines
-GPU_TESTS := gpu/test_physics problems/test_ct gpu/test_runs plugins/test_every_method
-GPU_SECONDS := 570
+# These install nothing from a network. They use .venv if it is there, or else the Python at hand.
+GPU_PYTHON := $(if $(wildcard $(BIN)/python3),$(BIN)/python3,$(PYTHON))
+GPU_SECONDS ?= 540
+GPU_RESULTS ?= gpu-results
+GPU_DEVICE ?= cuda
+GPU_PRESET ?= gpu
+GPU_STORE ?= baselines
+GPU_SUITE ?= baselines/suites/gpu.yaml
+WHEELHOUSE ?= wheelhouse
+OFFLINE := $(GPU_PYTHON) -m pip install --quiet --no-index --find-links $(WHEELHOUSE)
 
-gpu: .venv/installed
-	timeout --foreground $(GPU_SECONDS) $(MAKE) gpu-pieces || { code=$$?; \
-		test $$code != 124 || echo "Time is up. Run 'make gpu' again to go on."; exit $$code; }
+gpu:
+	@$(GPU_PYTHON) -P -c 'import cipbench' 2> /dev/null || { \
+		echo "$(GPU_PYTHON) lacks cipbench. Run 'make .venv/installed', or 'make gpu-offline'."; exit 2; }
+	$(GPU_PYTHON) scripts/gpu.py --results $(GPU_RESULTS) --seconds $(GPU_SECONDS) \
+		--device $(GPU_DEVICE) --preset $(GPU_PRESET) --store $(GPU_STORE) --suite $(GPU_SUITE)
 
-# The dry run fails without a GPU, where the tests would only skip.
-gpu-pieces:
-	$(GPU_SUITE) --dry-run
-	$(MAKE) $(GPU_TESTS:%=.cipbench/gpu/%.passed)
-	$(GPU_SUITE)
-	$(PUBLISH)
+gpu-offline: install-offline
+	$(MAKE) gpu
 
-.cipbench/gpu/%.passed: tests/%.py $(shell find cipbench plugins problems -name '*.py')
-	$(BIN)/pytest -m cuda $<
-	mkdir -p $(@D) && touch $@
+# Without sbi, only its own rows and tests are skipped.
+install-offline:
+	$(OFFLINE) hatchling editables hypothesis pytest pytest-benchmark
+	$(OFFLINE) --no-build-isolation --editable .
+	-$(OFFLINE) sbi
+
+NODE_PYTHON ?= 3.12
+NODE_MACHINE ?= x86_64
+
+wheelhouse: .venv/installed
+	$(BIN)/python scripts/wheelhouse.py $(WHEELHOUSE) $(NODE_PYTHON) $(NODE_MACHINE)
+
+# Builds two new environments, so it needs a package index.
+installs: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m index tests/installs
 
 # Pins the versions now in .venv.
 lock:

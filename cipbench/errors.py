@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from textwrap import shorten
 
 
 class InputError(ValueError):
@@ -20,9 +21,10 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     names = sorted(valid)
     if not names:
         return InputError(f"Unknown {kind} '{name}': there are none to choose from.")
-    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.0)[0]
+    nearest = get_close_matches(name.lower(), names[:5000], n=1, cutoff=0.0)[0]
+    listed = shorten(", ".join(names), 600, placeholder=f" ... ({len(names)} in all)")
     return InputError(
-        f"Unknown {kind} '{name}'. Did you mean '{nearest}'? Choose from: {', '.join(names)}."
+        f"Unknown {kind} '{name}'. Did you mean '{nearest:.100}'? Choose from: {listed}."
     )
 
 

@@ -18,6 +18,9 @@ def kernel(**options: Any) -> Callable[[Any], Any]:
         from numba import njit
 
         function.__qualname__ += f"_{package_digest(Path(function.__code__.co_filename))[:10]}"
-        return njit(cache=True, **options)(function)
+        try:
+            return njit(cache=True, **options)(function)
+        except RuntimeError:  # no folder can be written, as in a read-only container
+            return njit(**options)(function)
 
     return compiled

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 import resource
 import sys
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ import torch
 
 from cipbench.errors import InputError, require_choice
 from cipbench.interfaces.meter import Meter
+from cipbench.progress import say
 
+DEVICES = ("auto", "cpu", "cuda")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's
 
 
@@ -27,14 +30,14 @@ class Machine:
 
     @classmethod
     def detect(cls, device: str) -> Self:
-        require_choice("device", device, ("auto", "cpu", "cuda"))
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        if device == "cuda" and not torch.cuda.is_available():
-            cause = "finds no GPU" if torch.version.cuda else "was built without CUDA"
-            raise InputError(
-                f"No CUDA GPU is available: torch {torch.__version__} {cause}. Use --device cpu."
-            )
+        require_choice("device", device, DEVICES)
+        if device != "cpu":
+            lack = _why_no_gpu()
+            if lack and device == "cuda":
+                raise InputError(f"No CUDA GPU is available: {lack}. Use --device cpu.")
+            if lack and torch.cuda.is_available():
+                say(f"Running on the CPU, since {lack}.")
+            device = "cpu" if lack else "cuda"
         _reuse_freed_memory()
         cpu = str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
         gpu = torch.cuda.get_device_name() if device == "cuda" else None
@@ -50,6 +53,21 @@ class Machine:
             "host": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit,
             "device": torch.cuda.max_memory_allocated() if self.device == "cuda" else None,
         }
+
+
+def _why_no_gpu() -> str | None:
+    """A kernel for sm_80 also runs on 8.6, and one for compute_80 on anything from 8.0 up."""
+    build = f"torch {torch.__version__}"
+    if not torch.cuda.is_available():
+        return f"{build} {'finds no GPU' if torch.version.cuda else 'was built without CUDA'}"
+    own = torch.cuda.get_device_capability()
+    kernels = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not kernels or any(
+        (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0])
+        for kind, major, minor in kernels
+    ):
+        return None
+    return f"{build} has no kernels for the {torch.cuda.get_device_name()} (sm_{own[0]}{own[1]})"
 
 
 def fastest_precision(device: str) -> str:

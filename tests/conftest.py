@@ -1,5 +1,6 @@
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +19,12 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no GPU")
+    given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    for name, package in {"sbi": "sbi", "helmholtz": "devito"}.items():
+        if any(isinstance(value, str) and value == name for value in given) and not find_spec(
+            package
+        ):
+            pytest.skip(f"{package} is not installed")
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,19 @@ def smoke(problem, method, settings=None, **arguments):
     return record
 
 
+def export(path, **options):
+    """The pairs in a user's file."""
+    settings = {
+        f"problem.{key}": value
+        for key, value in ({"cases": 999} | options | {"path": str(path)}).items()
+    }
+    return cipbench.export("pairs", settings=settings)
+
+
+def everything(pairs, name):
+    return np.concatenate([pairs[f"{name}_{split}"] for split in ("train", "validation", "test")])
+
+
 def rows(**arguments):
     return json.loads(cipbench.leaderboard(format="json", **arguments))
 

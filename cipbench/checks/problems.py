@@ -41,12 +41,12 @@ class ProblemChecks:
         self.pairs = self.problem.simulate(Cases("train", range(FEW)))
 
     def x_is_within_its_bounds(self) -> None:
-        (low, high), mask = self.problem.x.bounds, self.problem.x.mask
-        x = self.pairs.x if mask is None else self.pairs.x[..., mask]
+        quantity = self.problem.x
+        beyond = quantity.masked(quantity.clipped(x := np.asarray(self.pairs.x, float)) != x)
         require(
-            low <= x.min() and x.max() <= high,
-            f"x runs from {x.min():g} to {x.max():g}, but draws are clipped to {low:g} to "
-            f"{high:g}. Widen the bounds.",
+            not beyond.any(),
+            f"x runs from {x.min():g} to {x.max():g}, but draws are clipped to "
+            f"{quantity.bounds[0]} to {quantity.bounds[1]}. Widen the bounds.",
         )
 
     def a_case_is_the_same_in_any_batch(self) -> None:
@@ -118,7 +118,7 @@ class ProblemChecks:
 
     def the_likelihood_agrees_with_the_simulator(self) -> None:
         def density(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-            fields = torch.tensor(x.clip(*self.problem.x.bounds), dtype=torch.float64)
+            fields = torch.tensor(self.problem.x.clipped(x), dtype=torch.float64)
             with torch.no_grad():
                 return self.problem.log_likelihood(fields, torch.tensor(y).double()).numpy()
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import cipbench
 from cipbench.cli.flags import (
+    CaseAxis,
     Device,
     Json,
     Name,
@@ -57,12 +58,13 @@ def fit(
 
 @app.command()
 def sample(
-    measurements: Annotated[Path, Option(metavar="Y.npy", help="(case, *y), or a single one.")],
-    output: Annotated[Path, Option(metavar="OUT.npy", help="Gets (case, draw, *x).")],
+    measurements: Annotated[str, Option(metavar="FILE[:NAME]", help="(case, *y), or just one.")],
+    output: Annotated[Path, Option(metavar="FILE", help="Gets (case, draw, *x).")],
     problem: OptionalName = None,
     method: OptionalName = None,
     model: Annotated[Path | None, Option(metavar="DIR", help="From `fit`, in their place.")] = None,
     draws: Annotated[int, Option(help="Draws for each measurement.")] = 512,
+    case_axis: CaseAxis = "auto",
     preset: Preset = PRESET,
     seed: Seed = 0,
     settings: Set = None,
@@ -81,6 +83,7 @@ def sample(
         model=model,
         output=output,
         report=report,
+        case_axis=case_axis,
         preset=preset,
         seed=seed,
         settings=assigned(settings),
@@ -93,7 +96,7 @@ def sample(
 @app.command()
 def export(
     problem: Name,
-    output: Annotated[Path, Option(metavar="FILE.npz", help="The file to write.")],
+    output: Annotated[Path, Option(metavar="FILE", help="A .npz, .mat, .h5, .nc or .csv file.")],
     preset: Preset = PRESET,
     seed: Annotated[int, Option(hidden=True)] = 0,  # shared flags, which change no data
     device: Annotated[str, Option(hidden=True)] = "auto",

@@ -24,6 +24,7 @@ Set = Annotated[
 ]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
 Store = Annotated[Path, Option(metavar="DIR", help="The folder that keeps results.")]
+CaseAxis = Annotated[str, Option(help="auto, first or last: where a file has the cases.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Name = Annotated[str, Option(help=NAME)]
 OptionalName = Annotated[str | None, Option(help=NAME)]

@@ -10,6 +10,7 @@ from typer import Argument, Option
 import cipbench
 from cipbench.cli.flags import (
     NAME,
+    CaseAxis,
     Device,
     Json,
     Name,
@@ -72,11 +73,12 @@ def run(
 
 @app.command()
 def score(
-    draws: Annotated[Path, Argument(metavar="DRAWS.npy", help="(case, draw, *x); or a .npz.")],
+    draws: Annotated[str, Argument(metavar="FILE[:NAME]", help="(case, draw, *x).")],
     problem: Name,
     name: Annotated[str, Option(help="The row's name.")],
     train_seconds: Annotated[float | None, Option(help="Shown as self-reported.")] = None,
     sample_seconds: Annotated[float | None, Option(help="The same, for all cases.")] = None,
+    case_axis: CaseAxis = "auto",
     preset: Preset = PRESET,
     seed: Annotated[int, Option(help="Tells several runs of one program apart.")] = 0,
     settings: Set = None,
@@ -93,6 +95,7 @@ def score(
         draws,
         train_seconds=train_seconds,
         sample_seconds=sample_seconds,
+        case_axis=case_axis,
         preset=preset,
         seed=seed,
         settings=assigned(settings),

@@ -3,11 +3,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from cipbench.arrays import read_numbers
 from cipbench.commands.outputs import require_writable
-from cipbench.errors import InputError
+from cipbench.errors import InputError, require_choice
+from cipbench.formats.given import Source, open_given
+from cipbench.formats.reading import decoding
 from cipbench.scores.contrast import contrasts, interval
 
 BINS = 20
@@ -15,9 +15,9 @@ CHUNK = 256  # draws read at once
 
 
 def contrast(
-    draws: ArrayLike | Path,
-    region: ArrayLike | Path,
-    background: ArrayLike | Path,
+    draws: Source,
+    region: Source,
+    background: Source,
     threshold: float,
     *,
     level: float = 0.9,
@@ -26,13 +26,13 @@ def contrast(
     """For each case, the posterior of mean(region) - mean(background).
 
     `draws` is (case, draw, *x) or (draw, *x); the masks are shaped like x. Each is an array or a
-    `.npy` file. `figure` gets the first case's mean, std and histogram as a PNG.
+    file. `figure` gets the first case's mean, std and histogram, as a PNG, PDF or SVG.
     """
     if not 0 < level < 1:
         raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
     if not math.isfinite(threshold):
         raise InputError(f"The threshold must be a finite number, not {threshold}.")
-    name, fields = read_numbers(draws, "The draws")
+    name, fields = _real(draws, "The draws", "draws")
     masks = _mask(region, "The region"), _mask(background, "The background")
     shape = masks[0].shape
     if masks[1].shape != shape:
@@ -47,6 +47,7 @@ def contrast(
             f"{sides}) or (draws, {sides}), with at least 2 draws."
         )
     if figure is not None:
+        require_choice("kind of figure", Path(figure).suffix.lower(), (".png", ".pdf", ".svg"))
         require_writable(Path(figure), draws, region, background)
 
     results = []
@@ -75,8 +76,16 @@ def contrast(
     return results
 
 
-def _mask(source: ArrayLike | Path, role: str) -> np.ndarray:
-    name, values = read_numbers(source, role, kinds="bfiu")
+def _real(source: Source, role: str, *names: str) -> tuple[str, np.ndarray]:
+    with open_given(source, role, *names) as given:
+        if given.array.dtype.kind == "c":
+            raise InputError(f"{given.name}: the values are complex; expected real numbers.")
+        with decoding(given.name):
+            return given.name, given.array.read()
+
+
+def _mask(source: Source, role: str) -> np.ndarray:
+    name, values = _real(source, role, role.split()[1], "mask")
     if not values.ndim or len(np.unique(values[values != 0])) != 1 or np.isnan(values).any():
         what = "is empty" if not values.any() else "holds several labels, weights or NaN"
         raise InputError(f"{name}: the mask {what}; expected 0 outside and one value inside.")

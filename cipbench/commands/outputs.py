@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cipbench.errors import InputError
+from cipbench.formats.reading import file_and_name
 from cipbench.store.files import sweep
 from cipbench.store.inputs import existing, files_in
 
@@ -33,7 +34,7 @@ def require_apart(output: Path, inputs: Iterable[object]) -> None:
     replaced = {_inode(file): file for file in files_in(output.resolve()) if file.exists()}
     for source in inputs if replaced else ():
         source = getattr(source, "filename", source)
-        for file in files_in(Path(source)) if isinstance(source, str | Path) else ():
+        for file in files_in(file_and_name(source)[0]) if isinstance(source, str | Path) else ():
             if file.exists() and _inode(file) in replaced:
                 raise InputError(f"The output {output} would overwrite the input {file}.")
 

@@ -1,15 +1,17 @@
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from cipbench.arrays import array_writer, open_array, read_measurements
 from cipbench.commands.defaults import PRESET, STORE
 from cipbench.commands.outputs import inputs_of, require_apart, require_writable, stored_in
 from cipbench.errors import InputError, RunError, located
+from cipbench.formats.given import Source, read_measurements
+from cipbench.formats.numpy_files import mapped, npy_writer
+from cipbench.formats.reading import EXTENSIONS
+from cipbench.formats.writing import NAMED, is_table, require_format, write_named
 from cipbench.interfaces.method import NoDraws
 from cipbench.models.verdict import calibration_text, convergence_text, familiarity_text
 from cipbench.progress import progress, say
@@ -17,22 +19,22 @@ from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs import room
 from cipbench.runs.plan import Settings, plan_cells, plan_task
 from cipbench.store.entries import Entries
-from cipbench.store.files import write_json
+from cipbench.store.files import replacing, unfinished, write_json
 from cipbench.store.inputs import reading
 
 MAX_DRAWS = 10**6
-COMPANIONS = {"mean": ".mean.npy", "std": ".std.npy", "report": ".report.json"}
 
 
 def sample(
     problem: ProblemLike | None = None,
     method: MethodLike | None = None,
-    measurements: ArrayLike | Path | None = None,
+    measurements: Source | None = None,
     draws: int = 512,
     *,
     model: str | Path | None = None,
     output: str | Path | None = None,
     report: dict[str, Any] | None = None,
+    case_axis: str = "auto",
     preset: str = PRESET,
     seed: int = 0,
     settings: Settings | None = None,
@@ -42,9 +44,10 @@ def sample(
     """Posterior draws (case, draw, *x) for your own measurements, from a `model` folder or
     from the stored fit of a method on a problem, fitting first if need be.
 
-    `measurements` is an array or a `.npy` file, of shape (case, *y) or (*y). With `output`
-    the draws go to that file case by case, with their maps and report beside it, and the result
-    is a read-only map of it. A dictionary passed as `report` is filled with the report.
+    `measurements` is an array or a file, of shape (case, *y) or (*y), or (*y, case) where
+    `case_axis` is `last` or the shape shows it. With `output` the draws go to that file, with their
+    maps and report beside it, and the result is mapped from disk.
+    A dictionary passed as `report` is filled with the report.
     """
     if measurements is None:
         raise InputError("Give the measurements to draw for.")
@@ -60,13 +63,16 @@ def sample(
         [cell] = plan_cells(task, [method], seed, settings or {})
     else:
         raise InputError("Give either --model, or both --problem and --method.")
-    cases = read_measurements(measurements, cell.task.problem.y_shape)
+    known, shape = cell.task.problem, cell.task.problem.x.shape
+    cases = read_measurements(measurements, known.y_shape, known.y_name, case_axis)
     paths = {} if output is None else _companions(Path(output).absolute())
     for path in paths.values():
         require_writable(path, measurements, model, *inputs_of(cell.task, cell), *stored_in(store))
     what, each = f"{len(cases)} x {draws} draws", room.draw_bytes(cell.task.problem, draws)
     if paths:
-        room.require_disk(what, len(cases) * each, paths["draws"], "Ask for fewer draws.")
+        require_format(paths["draws"], shape, kinds=EXTENSIONS)
+        copies = 1 if _is_npy(paths["draws"]) else 5 if is_table(paths["draws"]) else 2
+        room.require_disk(what, copies * len(cases) * each, paths["draws"], "Ask for fewer draws.")
         room.require_memory(f"{draws} draws of a case", 3 * each, "Ask for fewer draws.")
     else:
         room.require_memory(what, (len(cases) + 1) * each, "Ask for fewer, or name an `output`.")
@@ -113,30 +119,53 @@ def sample(
         if False in report["converged"]:
             say(convergence_text(report["converged"]))
 
-    shape = cell.task.problem.x.shape
     if not paths:
         result = np.empty((len(cases), draws, *shape), np.float32)
         with closing(each_case()) as drawing:
             for index, drawn in enumerate(drawing):
                 result[index] = drawn
         return result
-    with ExitStack() as files:
-        write = files.enter_context(array_writer(paths["draws"], (len(cases), draws, *shape)))
-        write_mean, write_std = (
-            files.enter_context(array_writer(paths[name], (len(cases), *shape)))
-            for name in ("mean", "std")
-        )
-        for drawn in files.enter_context(closing(each_case())):
-            write(drawn)
-            write_mean(drawn.mean(0, float))
-            write_std(drawn.std(0, float, ddof=1) if draws > 1 else np.full(shape, np.nan))
+    with closing(each_case()) as drawing:
+        result = _write(paths, (len(cases), draws, *shape), drawing)
     write_json(paths["report"], report)
-    return open_array(paths["draws"])
+    return result
+
+
+def _write(
+    paths: dict[str, Path], shape: tuple[int, ...], cases: Iterator[np.ndarray]
+) -> np.ndarray:
+    """Case by case as `.npy`, from which any other format is made."""
+    with unfinished(paths["draws"].parent) as place:
+        with ExitStack() as files:
+            shapes = {"draws": shape} | dict.fromkeys(("mean", "std"), (shape[0], *shape[2:]))
+            write = {
+                name: files.enter_context(npy_writer(place / name, own))
+                for name, own in shapes.items()
+            }
+            for drawn in cases:
+                write["draws"](drawn)
+                write["mean"](drawn.mean(0, float))
+                write["std"](drawn.std(0, float, ddof=1) if shape[1] > 1 else drawn[0] * np.nan)
+        result = mapped(place / "draws")
+        for name in shapes:
+            if _is_npy(paths[name]):
+                with replacing(paths[name]) as new:
+                    (place / name).rename(new)
+            elif is_table(paths[name]):
+                values = mapped(place / name)
+                numbers = np.arange(shape[0]).repeat(values[0].size // shape[2])
+                write_named(paths[name], {"case": numbers, "x": values.reshape(-1, shape[2])})
+            else:
+                write_named(paths[name], {name: mapped(place / name)})
+    return mapped(paths["draws"]) if _is_npy(paths["draws"]) else result
+
+
+def _is_npy(path: Path) -> bool:
+    return path.suffix.lower() not in NAMED
 
 
 def _companions(output: Path) -> dict[str, Path]:
     """The files that `sample` writes, by what they hold."""
-    stem = output.name.removesuffix(".npy")
-    return {"draws": output} | {
-        what: output.parent / (stem + end) for what, end in COMPANIONS.items()
-    }
+    kind = output.suffix or ".npy"
+    ends = {"mean": f".mean{kind}", "std": f".std{kind}", "report": ".report.json"}
+    return {"draws": output} | {what: output.with_suffix(end) for what, end in ends.items()}

@@ -66,7 +66,7 @@ def run_suite(
     """
     if workers is not None and scheduler is not None:
         raise InputError("Give --workers or --scheduler, not both.")
-    plan = _plan(Path(path), workers, preset, seeds, split, settings or {}, device)
+    plan = _plan(Path(path), workers, preset, seeds, split, settings or {}, device, bool(scheduler))
     suite, entries = plan.suite, Entries(Path(store), fresh)
 
     from cipbench.runs.runner import failed_record, require_room, stored_phases
@@ -107,6 +107,7 @@ def _plan(
     split: str | None,
     settings: Settings,
     device: str,
+    remote: bool = False,
 ) -> "Plan":
     if workers is not None and not 1 <= workers <= 1024:
         raise InputError(f"The number of workers must be from 1 to 1024, not {workers}.")
@@ -124,10 +125,11 @@ def _plan(
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
-    from cipbench.machine import Machine
+    from cipbench.machine import DEVICES, Machine
     from cipbench.suites.dispatch import Plan
 
     on_slurm = suite.slurm and not workers
-    machine = Machine.detect("cpu" if on_slurm else device)
+    require_choice("device", device, DEVICES)
+    machine = Machine.detect("cpu" if on_slurm or remote else device)  # a login node has no GPU
     cores = suite.slurm.cores if suite.slurm and on_slurm else machine.threads // (workers or 1)
     return Plan(suite, tables, replace(machine, threads=suite.threads or max(cores, 1)))

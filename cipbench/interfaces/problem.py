@@ -40,7 +40,8 @@ class Quantity:
 
     shape: tuple[int, ...]
     units: str = ""
-    bounds: tuple[float, float] = (-math.inf, math.inf)
+    bounds: tuple[Any, Any] = (-math.inf, math.inf)
+    """Low and high: numbers, or for a vector, tuples with a number for each parameter."""
     offset: float = 0.0
     """Added to x in the denominator of relative errors."""
     colormap: str = "viridis"
@@ -48,6 +49,12 @@ class Quantity:
     """The values that pictures span. By default, the truth's."""
     mask: np.ndarray | None = field(default=None, compare=False)
     """True where x is defined. Elsewhere it is zero, and so are all draws."""
+
+    def clipped(self, x: Any) -> Any:
+        """An array or a tensor, within the bounds."""
+        if isinstance(x, np.ndarray):
+            return x.clip(*(np.asarray(bound, np.result_type(x, 1.0)) for bound in self.bounds))
+        return x.clamp(*(x.new_tensor(b) if np.ndim(b) else b for b in self.bounds))
 
     def masked(self, draws: np.ndarray) -> np.ndarray:
         return draws if self.mask is None else np.where(self.mask, draws, 0)
@@ -119,6 +126,8 @@ class Problem(Plugin, ABC):
 
     x: Quantity
     y_shape: tuple[int, ...]
+    y_name: str = "y"
+    """The array or columns that `sample` looks for in a file of measurements."""
     noise: Noise | None = None
     latents: Latents | None = None
     private: bool = False

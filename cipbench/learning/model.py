@@ -143,7 +143,7 @@ class Model(nn.Module, ABC):
                 # Clipping would turn an infinity into a bound, and hide that the sampler blew up.
                 fields = self.decode(drawn).nan_to_num(*[math.nan] * 3)
                 x[start : start + chunk] = fields.view(-1, *x.shape[1:]).cpu().numpy()
-        return x.clip(*self.problem.x.bounds, out=x) if self.clips else x
+        return self.problem.x.clipped(x) if self.clips else x
 
     @property
     def window(self) -> tuple[int, ...]:

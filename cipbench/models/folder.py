@@ -47,7 +47,8 @@ class Described(Problem):
     def __init__(self, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         super().__init__()
         self.name, self.y_shape = about["name"], tuple(about["y_shape"])  # type: ignore[misc]
-        low, high = arrays["bounds"].tolist()
+        self.y_name = about.get("y_name", "y")
+        low, high = (tuple(b) if isinstance(b, list) else b for b in arrays["bounds"].tolist())
         self.x = Quantity(
             tuple(about["x_shape"]), about["units"], (low, high), mask=arrays.get("mask")
         )
@@ -89,6 +90,7 @@ def write_model(folder: Path, model: Fitted) -> None:
             "options": problem.options_without_data() if physics else None,
             "x_shape": problem.x.shape,
             "y_shape": problem.y_shape,
+            "y_name": problem.y_name,
             "units": problem.x.units,
         },
         "method": cell.method.name,
@@ -100,7 +102,7 @@ def write_model(folder: Path, model: Fitted) -> None:
         "sampler": _sampler(cell),
         "versions": versions(),
     }
-    arrays = {"bounds": problem.x.bounds, "mask": problem.x.mask}
+    arrays = {"bounds": np.broadcast_arrays(*problem.x.bounds), "mask": problem.x.mask}
     arrays["noise_sd"] = gaussian.sd if gaussian else None
     folder = folder.resolve()
     with unfinished(folder.parent) as place:

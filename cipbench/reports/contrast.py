@@ -52,7 +52,7 @@ def save_contrast_figure(
     histogram.set(xlabel="mean(region) - mean(background)", ylabel="draws")
     histogram.set_title(_summary(result, "\n"), fontsize=9)
     with atomic(path) as file:
-        figure.savefig(file, format="png", dpi=110)
+        figure.savefig(file, format=path.suffix.lower()[1:], dpi=110)
 
 
 def _summary(result: dict[str, Any], separator: str) -> str:

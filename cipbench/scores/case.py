@@ -56,7 +56,7 @@ def _relative(estimate: np.ndarray, target: np.ndarray, offset: float) -> float:
 def _misfit(
     problem: Problem, fields: np.ndarray, y: np.ndarray, rng: np.random.Generator
 ) -> dict[str, float]:
-    clipped = fields.clip(*problem.x.bounds)
+    clipped = problem.x.clipped(fields)
     with torch.no_grad():
         fits = problem.log_likelihood(torch.from_numpy(clipped), torch.tensor(y).double())
     return {

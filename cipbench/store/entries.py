@@ -4,7 +4,7 @@ import json
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -167,6 +167,16 @@ class Lookup(Entries):
     def unfinished(self) -> int:
         """The bytes of draws from which killed runs would go on."""
         return sum(map(self.size, self.root.glob("draws/*.partial")))
+
+
+def last_progress(root: Path) -> int:
+    """When an entry, a checkpoint or a case's draws were last stored, by the store's own clock."""
+    times = [0]
+    for pattern in (f"*/*/{MANIFEST}", "*/*.partial/*.npz", f"*/*.partial/{SCRATCH}/*.npz"):
+        for file in root.glob(pattern):
+            with suppress(OSError):  # its entry has just been finished
+                times.append(file.stat().st_mtime_ns)
+    return max(times)
 
 
 def _if_sound(folder: Path) -> Entry | None:

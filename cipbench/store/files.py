@@ -61,11 +61,17 @@ def sweep(folder: Path) -> None:
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is complete and on disk."""
+    with replacing(path) as new, new.open("wb") as file:
+        yield file
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """The same for a library that opens the file itself."""
     try:
         with unfinished(path.parent) as place:
-            with (place / "file").open("wb") as file:
-                yield file
-                file.flush()
+            yield place / "file"
+            with (place / "file").open("r+b") as file:
                 os.fsync(file.fileno())
             (place / "file").replace(path)
     except OSError as error:

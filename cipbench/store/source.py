@@ -227,7 +227,7 @@ def _versions(library: str) -> list[str]:
     try:
         return [version(library)]
     except PackageNotFoundError:  # as `sklearn` comes from `scikit-learn`
-        return [version(name) for name in _distributions().get(library, ())]
+        return [version(name) for name in sorted(set(_distributions().get(library, ())))]
 
 
 _distributions = cache(packages_distributions)

@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from cipbench.errors import InputError, describe, needs_extra
+from cipbench.store.entries import last_progress
 from cipbench.store.files import sweep, unfinished
 from cipbench.suites.child import Setting, run_in_child
 from cipbench.suites.file import Slurm
@@ -15,11 +16,13 @@ from cipbench.suites.jobs import Job
 
 with needs_extra("cluster", "A cluster"):
     from dask.system import cpu_count
-    from distributed import Client, Security, SpecCluster, as_completed, get_worker
+    from distributed import Client, KilledWorker, Security, SpecCluster, get_worker, wait
 
-    from cipbench.suites.servers import Nanny, Scheduler, Worker
+    from cipbench.suites.servers import Nanny, Scheduler
 
 LOOPBACK = "127.0.0.1"
+LOST = "Four workers in a row ended before it stored anything. Give it more walltime or memory."
+POLL = 1.0  # seconds between looks at whether the cluster can still get workers
 PATIENCE = 60  # seconds, for a scheduler to answer and to have a worker
 
 
@@ -34,10 +37,11 @@ def connect(
         if workers:
             target = stack.enter_context(local_cluster(workers))
         elif slurm and not scheduler:
+            from cipbench.suites.slurm import slurm_cluster
+
             sweep(store)  # which the jobs share, and where they find their credentials
             secrets = stack.enter_context(unfinished(store.absolute()))
-            target = stack.enter_context(slurm_cluster(slurm, secrets))
-            target.adapt(maximum_jobs=slurm.jobs)  # which also replaces a job whose time is up
+            target = stack.enter_context(slurm_cluster(slurm, _credentials(secrets)))
         try:
             client = stack.enter_context(Client(target, timeout=PATIENCE / 6))
             if scheduler:
@@ -58,28 +62,6 @@ def local_cluster(workers: int) -> SpecCluster:
         scheduler={"cls": Scheduler, "options": shared | {"port": 0, "dashboard": False}},
         security=security,
         silence_logs=50,
-    )
-
-
-def slurm_cluster(slurm: Slurm, secrets: Path) -> Any:
-    with needs_extra("cluster", "Slurm"):
-        from dask_jobqueue import SLURMCluster
-
-    return SLURMCluster(
-        cores=1,  # one cell at a time, on all the cores of its job
-        processes=1,
-        job_cpu=slurm.cores,
-        memory=slurm.memory,
-        walltime=slurm.walltime,
-        queue=slurm.queue,
-        account=slurm.account,
-        interface=slurm.interface,
-        job_extra_directives=["--gpus=1"] * slurm.gpu + slurm.directives,
-        job_script_prologue=slurm.prologue,
-        security=_credentials(secrets),
-        scheduler_cls=Scheduler,
-        scheduler_options={"dashboard": False},
-        worker_extra_args=["--no-dashboard", "--worker-class", f"{Worker.__module__}.Worker"],
     )
 
 
@@ -121,19 +103,35 @@ def visible_gpus(count: int) -> list[str]:
 def outcomes(
     client: Client, tables: Sequence[Sequence[Job]], setting: Setting, gpus: list[str]
 ) -> Iterator[tuple[Job, dict[str, Any]]]:
-    """As they finish. Dask hands a dead worker's cell to another, where it resumes."""
-    jobs = {}
+    """As they finish. Dask hands a dead worker's cell to another, where it resumes. It gives up at
+    the fourth, but a cell goes on for as long as its workers get something stored."""
+    running: dict[Any, tuple[Job, Sequence[Job], int]] = {}
+    progress = last_progress(store := Path(setting.folder, setting.store))
+
+    def start(job: Job, followers: Sequence[Job] = ()) -> None:
+        running[client.submit(_work, job, setting, gpus, pure=False)] = job, followers, progress
+
     for first, *rest in tables:
-        # The first makes the table's data, so that the rest do not spend their limit waiting.
-        leader = client.submit(_work, first, setting, gpus, pure=False)
-        jobs[leader] = first
-        after = [leader] * first.anchor
-        jobs |= {client.submit(_work, job, setting, gpus, *after, pure=False): job for job in rest}
-    for future in as_completed(jobs):
-        try:
-            yield jobs[future], future.result()
-        except Exception as error:
-            yield jobs[future], {"status": "failed", "error": describe(error)}
+        # An anchor makes the table's data, so that the rest do not spend their limit waiting.
+        for job in [first] if first.anchor else [first, *rest]:
+            start(job, rest if first.anchor else ())
+    while running:
+        with suppress(TimeoutError):
+            wait(list(running), POLL, "FIRST_COMPLETED")
+        getattr(client.cluster, "require_workers", lambda: None)()
+        for future in [future for future in running if future.done()]:
+            job, followers, before = running.pop(future)
+            try:
+                outcome = future.result()
+            except Exception as error:
+                if isinstance(error, KilledWorker) and (progress := last_progress(store)) > before:
+                    start(job, followers)
+                    continue
+                cause = LOST if isinstance(error, KilledWorker) else describe(error)
+                outcome = {"status": "failed", "error": cause}
+            for follower in followers:
+                start(follower)
+            yield job, outcome
 
 
 def _work(job: Job, setting: Setting, gpus: list[str], *_: object) -> dict[str, Any]:

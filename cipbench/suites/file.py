@@ -1,6 +1,8 @@
 """The suite file."""
 
+import math
 import re
+from collections import ChainMap
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -36,6 +38,14 @@ def _word(text: str) -> str:
     if not re.fullmatch(r"[\w.,:@+/-]+", text):
         raise InputError("Expected one word, as this goes into the job script.")
     return text
+
+
+def _megabytes(text: str) -> str:
+    """As sbatch counts: in powers of 1024, and a bare number is megabytes."""
+    if not (size := re.fullmatch(r"(\d+\.?\d*) ?(?:([KMGT])(?:i?B)?)?", text, re.IGNORECASE)):
+        raise InputError("Expected a size such as 32GB, as this goes into the job script.")
+    power = "KMGT".index((size[2] or "M").upper()) - 1
+    return f"{math.ceil(float(size[1]) * 1024**power)}M"
 
 
 Several = BeforeValidator(_listed)
@@ -74,7 +84,7 @@ class Slurm(Section):
 
     jobs: int = Field(ge=1, le=10**4)
     cores: int = Field(ge=1)
-    memory: Line
+    memory: Annotated[str, AfterValidator(_megabytes)] | None = None
     walltime: Word = "01:00:00"
     queue: Word | None = None
     account: Word | None = None
@@ -111,7 +121,11 @@ class _Loader(yaml.BaseLoader):
                 problem = f"the key {key.value!r:.40} is repeated, or is not a word"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        own = super().construct_mapping(node, deep)
+        shared = _listed(own.pop("<<", []))  # YAML's merge key, whose first mapping wins
+        if not all(isinstance(mapping, dict) for mapping in shared):
+            raise yaml.MarkedYAMLError(problem="<< takes mappings", problem_mark=node.start_mark)
+        return dict(ChainMap(own, *shared))
 
 
 def _require_modest(path: Path, text: bytes) -> None:

@@ -114,10 +114,7 @@ def _sweep(
     for key, value in options.items():
         if value == []:
             raise InputError(f"The option '{key}' lists no values.")
-        forms = (types.get(key), *get_args(types.get(key)))
-        takes_list = any(get_origin(form) in (list, tuple) for form in forms)
-        sweeps = isinstance(value, list) and (not takes_list or isinstance(value[0], list))
-        choices[key] = value if sweeps else [value]
+        choices[key] = value if _depth(value) > _nesting(types.get(key)) else [value]
     _require_few(math.prod(map(len, choices.values())))
     for chosen in product(*choices.values()):
         values = dict(zip(choices, chosen, strict=True))
@@ -127,6 +124,18 @@ def _sweep(
             if len(choices[k]) > 1
         }
         yield values, [f"{key}={text}" for key, text in shown.items()]
+
+
+def _depth(value: Any) -> int:
+    return 1 + _depth(next(iter(value), None)) if isinstance(value, list) else 0
+
+
+def _nesting(annotation: Any) -> int:
+    """The depth of the deepest list that an option takes as one value."""
+    inner = max(map(_nesting, get_args(annotation)), default=0)
+    return (
+        0 if get_origin(annotation) is dict else inner + (get_origin(annotation) in (list, tuple))
+    )
 
 
 def _require_few(cells: int) -> None:

@@ -20,11 +20,9 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install
-        env:
-          CIPBENCH: ${{ vars.CIPBENCH }}
         run: |
           pip install torch --index-url https://download.pytorch.org/whl/cpu
-          pip install "$CIPBENCH" pytest pytest-benchmark
+          pip install --requirement head/requirements.txt pytest pytest-benchmark
       - name: Run the base, with five seeds
         run: |
           pip install ./base

@@ -66,5 +66,5 @@ class GuidedPrior(Model):
         self.meter.counts["flops"] += self.meter.counts["flops"] - before  # the way back
         with torch.autocast(self.device, enabled=False):
             fields = self.decode(denoised).view(-1, *self.problem.x.shape)
-            fit = self.problem.log_likelihood(fields.clamp(*self.problem.x.bounds), y)
+            fit = self.problem.log_likelihood(self.problem.x.clipped(fields), y)
             return denoised.detach(), torch.autograd.grad(fit.sum(), x)[0]

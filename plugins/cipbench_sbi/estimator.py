@@ -79,7 +79,7 @@ class Estimator(nn.Module):
             drawn = posterior.sample((draws,), given, show_progress_bars=False)
         x = self.scaling["x_mean"].repeat(draws, 1)
         x[:, self.varies] += self.scaling["x_sd"][self.varies] * drawn
-        return x.view(draws, *self.problem.x.shape).clamp(*self.problem.x.bounds).cpu().numpy()
+        return self.problem.x.clipped(x.view(draws, *self.problem.x.shape)).cpu().numpy()
 
     def _train(self, x: Tensor, data: TrainingData, method: Method) -> None:
         options, noise = self.options, self.problem.noise

@@ -16,6 +16,9 @@ class CtOptions(ProblemOptions):
         None, ge=20, le=1000, description="mm; if null, what the bodies need"
     )
     scans: str | None = Field(None, description="DICOM, NIfTI or LoDoPaB files as the prior")
+    patient: Literal["id", "folder", "study"] = Field(
+        "id", exclude=True, description="what tells the patients of `scans` apart"
+    )
     train_on: Literal["phantoms"] | None = Field(
         None, description="phantoms, to leave every patient of `scans` for the test"
     )

@@ -1,7 +1,5 @@
 """The black-box case of Dasgupta et al. 2023: pairs from the user's own simulator."""
 
-import math
-
 import numpy as np
 
 from cipbench import Cases, GaussianNoise, Pairs, Problem, Quantity, hookimpl
@@ -11,7 +9,7 @@ from cipbench_pairs.options import PairsOptions
 
 
 class UsersPairs(Problem):
-    """Your own x and y, from a .npz, HDF5, MATLAB or CSV file."""
+    """Your own x and y, from a NumPy, HDF5, netCDF, MATLAB or text file."""
 
     name = "pairs"
     Options = PairsOptions
@@ -21,10 +19,9 @@ class UsersPairs(Problem):
         self._data = data = load_dataset(self.options)
         self.options = limited(self.options, data.rows)
         self._rows = data.rows | {"train": thinned(data.rows["train"], self.options.pairs)}
-        low, high = self.options.bounds
-        bounds = (-math.inf if low is None else low, math.inf if high is None else high)
-        self.x = Quantity(data.arrays["x"].shape[1:], self.options.units, bounds, mask=data.mask)
-        self.y_shape = data.arrays["y"].shape[1:]
+        shape = data.arrays["x"].shape[1:]
+        self.x = Quantity(shape, self.options.units, data.bounds, mask=data.mask)
+        self.y_shape, self.y_name = data.arrays["y"].shape[1:], self.options.y
         self.noise = GaussianNoise(self.options.noise) if self.options.noise else None
 
     def simulate(self, cases: Cases) -> Pairs:

@@ -148,7 +148,7 @@ def test_draws_that_are_refused(exact, cli):
         "other.npz": "made for other cases",
         "cut.npy": "not a whole",
         "nan.npy": "case 3 has NaN",
-        "object.npy": "expected real numbers",
+        "object.npy": "of real numbers",
         "absent.npy": "Cannot read",
     }.items():
         code, _, err = cli(f"score --problem heat --preset smoke --name n {name}")

@@ -66,7 +66,7 @@ def test_cuda_without_a_gpu(cli):
         (np.zeros((0, 10)), "the shape is (0, 10)"),
         (np.where(np.arange(20).reshape(2, 10) == 13, np.nan, 0), "case 1 has NaN at index (3,)"),
         (np.full(10, 1e300), "not a finite float32"),
-        (np.zeros(10, complex), "real numbers"),
+        (np.zeros(10, complex), "each complex value counts as two"),
         (np.array([{}] * 10), "Python objects"),
     ],
 )

@@ -132,7 +132,9 @@ def test_what_is_stored_needs_no_room(monkeypatch):
         smoke("gaussian", "gaussian", seed=1)
 
 
-@pytest.mark.parametrize(("values", "cause"), [(10**11, "has over"), (10**9, "claims the shape")])
+@pytest.mark.parametrize(
+    ("values", "cause"), [(10**11, "claims the shape"), (10**9, "claims the shape")]
+)
 def test_an_archive_is_judged_by_the_size_that_it_claims(values, cause):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(

@@ -75,7 +75,7 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     assert np.abs(draw_case(unsaved, y[1], 5, 0, 1) - draws[1]).max() <= slack
 
     others_changed = sample(y[[1, 1]])
-    assert np.array_equal(others_changed[1], draws[1])
+    assert np.abs(others_changed[1] - draws[1]).max() <= slack  # dps takes gradients as it draws
     assert np.array_equal(others_changed[0], draws[0]) == ("unconditional" in cls.traits)
     reseeded = draw_case(unsaved, y[1], 5, 1, 1)
     assert np.array_equal(reseeded, draws[1]) == ("deterministic" in cls.traits)

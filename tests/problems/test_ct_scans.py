@@ -6,6 +6,7 @@ from pathlib import Path
 import h5py
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
@@ -17,7 +18,7 @@ from cipbench_ct import Ct
 from cipbench_ct.geometry import centres
 from cipbench_ct.options import CtOptions
 from cipbench_ct.scans.folder import LeftOut, files_under, slices_in
-from helpers import rewrite, smoke
+from helpers import DATA, rewrite, smoke
 
 SPACING = (4.0, 5.0)  # between rows, and between columns
 
@@ -223,14 +224,14 @@ def test_unusable_folders(cli, monkeypatch):
     dicom("cut/b", body())
     os.truncate("cut/b", 3000)
     data = dicom("packed/c", body())
-    data.file_meta.TransferSyntaxUID, data.PixelData = uid.JPEGLSLossless, encapsulate([b"00"])
+    data.file_meta.TransferSyntaxUID, data.PixelData = uid.HTJ2KLossless, encapsulate([b"00"])
     data.save_as("packed/c", enforce_file_format=True)
     for folder, words in {
         "empty": ["empty is empty"],
         "absent": ["no file or folder 'absent'"],
         "mr": ["mr/a", "MR, not CT"],
         "cut": ["cut/b", "truncated"],
-        "packed": ["packed/c", "JPEG-LS Lossless", "pyjpegls"],
+        "packed": ["packed/c", "High-Throughput JPEG 2000", "pylibjpeg"],
     }.items():
         code, _, err = cli(f"run --problem ct --method fbp --set problem.scans={folder}")
         assert code == 2 and all(word in err for word in words), err
@@ -300,3 +301,59 @@ def test_a_scan_rewritten_in_place_is_read_again():
         cipbench.export(
             "ct", "scans/Doe^Jane0/0", preset="smoke", settings={"problem.scans": "scans"}
         )
+
+
+@pytest.mark.parametrize("name", ["signed_jpeg2000.dcm", "no_preamble.dcm"])
+def test_dicom_from_other_archives(name):
+    [one], _ = read(DATA / "inputs" / name)
+    assert np.median(one.hu[one.hu > -500]) == pytest.approx(40, abs=2) and one.hu.min() == -1000
+
+
+@pytest.mark.parametrize("syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "RLELossless"])
+def test_lossless_compressions(syntax):
+    import gdcm
+
+    dicom("plain", body())
+    reader, change, writer = (
+        gdcm.ImageReader(),
+        gdcm.ImageChangeTransferSyntax(),
+        gdcm.ImageWriter(),
+    )
+    reader.SetFileName("plain")
+    assert reader.Read()
+    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+    change.SetInput(reader.GetImage())
+    assert change.Change()
+    writer.SetFileName("packed")
+    writer.SetFile(reader.GetFile())
+    writer.SetImage(change.GetOutput())
+    assert writer.Write()
+    data = pydicom.dcmread("packed")
+    data.RescaleType = "HU"
+    data.save_as("packed")
+    assert data.file_meta.TransferSyntaxUID.is_compressed
+    assert np.array_equal(read("packed")[0][0].hu, body())
+
+
+def test_values_that_are_not_hounsfield_units_are_left_out():
+    dicom("unspecified", body(), RescaleType="US")
+    dicom("stored", body() + 1024)
+    dicom("padded", np.where(body() == -1000, -2000, body() + 1024))
+    for path in (DATA / "inputs/not_hounsfield.nii.gz", "unspecified", "stored", "padded"):
+        slices, left_out = read(path)
+        assert not slices and "not in HU" in left_out
+
+
+@pytest.mark.parametrize("identifier", ["", "ANON"])
+def test_patient_ids_that_tell_nobody_apart(identifier, capsys):
+    for number in range(6):
+        study = uid.generate_uid()
+        for height in range(2):
+            place = f"scans/{number}/series{height}/image"
+            dicom(place, body(10 * number + height), identifier, StudyInstanceUID=study)
+    with pytest.raises(InputError, match=r"PatientID.*problem\.patient=folder or study") as error:
+        problem("scans")
+    assert "Add patients" not in str(error.value)
+    for way in ("folder", "study"):
+        problem("scans", patient=way)
+        assert "12 slices of 6 patients" in capsys.readouterr().err

@@ -10,22 +10,13 @@ from scipy.io import savemat
 
 import cipbench
 from cipbench import InputError
-from cipbench_pairs.numerals import to_number
-from helpers import smoke
+from cipbench.formats.numerals import to_number
+from helpers import everything, export, smoke
 
 RNG = np.random.default_rng(0)
 X = (RNG.normal(size=(40, 2)) * [1, 3000]).round(4)
 Y = (X[:, :1] + RNG.normal(size=(40, 3))).round(4)
 HEADER = ["x1", "x2", "y1", "y2", "y3"]
-
-
-def export(path, **options):
-    settings = {f"problem.{key}": value for key, value in (options | {"path": str(path)}).items()}
-    return cipbench.export("pairs", settings=settings)
-
-
-def everything(pairs, name):
-    return np.concatenate([pairs[f"{name}_{split}"] for split in ("train", "validation", "test")])
 
 
 def same(a, b):
@@ -129,7 +120,6 @@ class Trap:
     [
         ({"x": np.array([Trap()] * 40), "y": Y}, {}, "object array"),
         ({"x": X, "y": Y[1:]}, {}, "differ in their number of cases"),
-        ({"x": X, "y": Y * 1j}, {}, "two channels"),
         ({"x": X, "why": Y}, {}, "Unknown array 'y'"),
         ({"x": 1e12 + X, "y": Y}, {}, "Subtract its level"),
         ({"x": X, "y": Y}, {"bounds": "[0,null]"}, r"beyond problem\.bounds"),

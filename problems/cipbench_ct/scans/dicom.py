@@ -1,5 +1,6 @@
 """DICOM: single slices, and enhanced multi-frame files."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,31 +8,48 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.errors import InvalidDicomError
-from pydicom.pixels import get_decoder, iter_pixels
-from pydicom.uid import UID, MediaStorageDirectoryStorage
+from pydicom.pixels import get_decoder, pixel_array
+from pydicom.uid import (
+    UID,
+    ExplicitVRBigEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+    MediaStorageDirectoryStorage,
+)
 
 from cipbench_ct.geometry import AIR
-from cipbench_ct.scans.slices import Slice, Unusable, cleaned, upright
+from cipbench_ct.scans.slices import Slice, Unusable, cleaned, require_no_offset, upright
 
 NOT_SLICES = {"LOCALIZER": "a scout", "MIP": "a projection", "SCREEN SAVE": "a screenshot"}
-NOT_HU = {"OD", "ED", "EDW", "MGML", "Z_EFF", "PCT", "HU_MOD"}  # other rescale types
+HOUNSFIELD = re.compile(r"H\.?U\.?|HOUND?SFIELD.*", re.IGNORECASE)
+FIRST_TAGS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")  # the groups that a bare data set starts with
+SYNTAXES: dict[Any, UID] = {  # by whether the value types are implicit, and the bytes little-endian
+    (True, True): ImplicitVRLittleEndian,
+    (False, True): ExplicitVRLittleEndian,
+    (False, False): ExplicitVRBigEndian,
+}
 
 
 def read_dicom(path: Path) -> Iterator[Slice]:
     with warnings.catch_warnings(action="ignore"):  # they can quote a patient's details
-        try:
-            data = pydicom.dcmread(path)
-        except InvalidDicomError:
-            raise Unusable("not DICOM, NIfTI or HDF5") from None
-        _require_ct(data)
+        _require_ct(data := _data_set(path))
         patient, series = (str(data.get(k, "")).strip() for k in ("PatientID", "SeriesInstanceUID"))
         patient = patient or str(data.get("PatientName", ""))
-        slices = [
-            _slice(data, number, stored, patient, series)
-            for number, stored in enumerate(iter_pixels(data))
-        ]
+        frames = pixel_array(data).reshape(-1, data.Rows, data.Columns)
+        slices = [_slice(data, number, one, patient, series) for number, one in enumerate(frames)]
     yield from slices
+
+
+def _data_set(path: Path) -> pydicom.FileDataset:
+    """Older archives leave out the preamble, and the transfer syntax with it."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    if start[128:] != b"DICM" and start[:2] not in FIRST_TAGS:
+        raise Unusable("not DICOM, NIfTI or HDF5")
+    data = pydicom.dcmread(path, force=True)
+    if "TransferSyntaxUID" not in data.file_meta:
+        data.file_meta.TransferSyntaxUID = SYNTAXES[data.original_encoding]
+    return data
 
 
 def _require_ct(data: pydicom.Dataset) -> None:
@@ -70,9 +88,10 @@ def _slice(data: Any, number: int, stored: np.ndarray, patient: str, series: str
         return default
 
     rescale = "PixelValueTransformationSequence"
-    if (kind := tag(rescale, "RescaleType", "HU")) in NOT_HU:
-        raise Unusable(f"its values are {kind}, not HU")
+    if not HOUNSFIELD.fullmatch(kind := str(tag(rescale, "RescaleType", "HU")).strip()):
+        raise Unusable(f"not in HU, as its RescaleType is {kind}")
     hu = stored * float(tag(rescale, "RescaleSlope")) + float(tag(rescale, "RescaleIntercept"))
+    require_no_offset(hu)
     if data.get("PixelPaddingValue") is not None:
         limits = [
             data.PixelPaddingValue,
@@ -85,4 +104,4 @@ def _slice(data: Any, number: int, stored: np.ndarray, patient: str, series: str
     spacing = np.array(tag("PixelMeasuresSequence", "PixelSpacing"), float)
     height = float(tag("PlanePositionSequence", "ImagePositionPatient", [0, 0, number])[2])
     image = upright(cleaned(hu), cosines.reshape(2, 3)[::-1] * spacing[:, None])
-    return Slice(*image, patient, (series, height))
+    return Slice(*image, patient, (series, height), study=str(data.get("StudyInstanceUID", "")))

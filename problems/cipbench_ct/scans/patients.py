@@ -4,6 +4,7 @@ Taking two patients for one only makes a split coarser, but taking one for two c
 among both the training and the test cases.
 """
 
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -17,6 +18,13 @@ def patients_by_path(paths: list[Path]) -> dict[Path, str]:
     named = {path: found[0] for path in paths if (found := BIDS.match(path.name))}
     rest = [path for path in paths if path not in named]
     return named | (_by_folder(rest) or _by_number(rest))
+
+
+def patients_by_folder(paths: list[Path]) -> dict[Path, str]:
+    """Each file's outermost folder that not all the files share."""
+    parts = {path: path.absolute().parent.parts for path in paths}
+    shared = len(Path(os.path.commonpath([Path(*own) for own in parts.values()])).parts)
+    return {path: str(Path(*own[: shared + 1])) for path, own in parts.items()}
 
 
 def _by_folder(paths: list[Path]) -> dict[Path, str]:

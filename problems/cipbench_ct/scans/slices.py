@@ -7,6 +7,7 @@ import numpy as np
 from cipbench_ct.geometry import AIR, BODY, centres, radii
 
 DENSEST = 3071  # HU; metal is clipped to the usual 12-bit range
+BANDS = (-1100, -150, 400, 750, 850, 1200)  # HU: the edges of air, soft bone and dense bone
 AXIAL = 0.85  # the cosine of the largest tilt, which allows for any tilted gantry
 
 
@@ -24,6 +25,7 @@ class Slice:
     """The series, and the position in it from feet to head."""
     split: str | None = None
     """Where the data's publisher put this patient."""
+    study: str = ""
 
     def diameter(self) -> float:
         """In mm, of the circle around the image's centre that holds the body."""
@@ -65,6 +67,15 @@ def cleaned(hu: np.ndarray) -> np.ndarray:
 def require_hounsfield(hu: np.ndarray) -> None:
     if not (hu < BODY).any():
         raise Unusable("not in HU, as nothing in it is near air (labels, MR or scaled values?)")
+    require_no_offset(hu)
+
+
+def require_no_offset(hu: np.ndarray) -> None:
+    """Stored values that nobody rescaled have air near 0 and tissue near 1000, perhaps in padding.
+    True bone at 1000 HU never outweighs both the softer bone and the air around it."""
+    _, air, _, bone, _, dense, _ = counts = np.histogram(hu, [-1e9, *BANDS, 1e9])[0]
+    if dense > max(0.05 * counts[1:].sum(), 2 * bone, 4 * air):
+        raise Unusable("not in HU, as its tissue is near 1000 (stored values, without a rescale?)")
 
 
 def _overlaps(new: np.ndarray, width: float, old: np.ndarray, step: float) -> np.ndarray:

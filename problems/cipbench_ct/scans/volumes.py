@@ -11,6 +11,7 @@ import numpy as np
 
 from cipbench_ct.scans.slices import Slice, Unusable, cleaned, require_hounsfield, upright
 
+PADDING = -2000.0
 MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 LODOPAB_SIZE, LODOPAB_WIDTH = 362, 260.0  # pixels and mm
 
@@ -23,8 +24,8 @@ def read_nifti(path: Path) -> Iterator[Slice]:
         raise Unusable("its header gives no orientation")
     units = MILLIMETRES.get(image.header.get_xyzt_units()[0], 1.0)
     image = nibabel.as_closest_canonical(image)
-    volume = cleaned(image.get_fdata(dtype=np.float32))
-    require_hounsfield(volume)
+    require_hounsfield(values := np.nan_to_num(image.get_fdata(dtype=np.float32), nan=PADDING))
+    volume = cleaned(values)
     steps = image.affine[:3, :2].T * [-units, -units, units]  # NIfTI runs right and forward
     for number in range(volume.shape[2]):
         plane = upright(volume[:, :, number], steps)

@@ -1,0 +1,1 @@
+"""Users' array files. `reading` and `writing` choose the format by the file's extension."""
