@@ -20,8 +20,8 @@ from pathlib import Path
 import yaml
 
 from cipbench import InputError
-from cipbench.machine import Machine
-from cipbench.store.files import checksum, digest, replacing
+from cipbench.runs.machine import Machine
+from cipbench.support.files import checksum, digest, replacing
 
 ROOT = Path(__file__).absolute().parent.parent
 FIRST = ("csgm", "cwgan")

@@ -10,10 +10,10 @@ from torch.profiler import profile
 
 from cipbench import TrainingData
 from cipbench.interfaces.problem import Pairs
-from cipbench.machine import Machine
 from cipbench.runs.data import simulate_arrays
+from cipbench.runs.machine import Machine
 from cipbench.runs.plan import plan_cells, plan_task
-from cipbench.seeds import stream
+from cipbench.support.seeds import stream
 
 PAIRS = 2000  # enough for the networks that the full set gets
 WARM_UP, STEPS = 5, 60
@@ -24,7 +24,7 @@ def profile_steps(problem: str, method: str, preset: str, device: str) -> None:
     [tuned] = plan_cells(task, [method], 0, {})
     brief = {
         "method.examples": STEPS * (dict(tuned.fit_options)["batch"] or 256),
-        "method.effort": 1,
+        "method.budget_scale": 1,
     }
     [cell] = plan_cells(task, [method], 0, brief)
     count = min(PAIRS, task.problem.options.pairs)

@@ -37,7 +37,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 def figures(request, monkeypatch):
     """A figure takes longer than a small run, so only tests marked `figures` draw them."""
     if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr("cipbench.runs.figures.save_first_case", lambda *_: None)
+        monkeypatch.setattr("cipbench.reports.first_case.save_first_case", lambda *_: None)
 
 
 @pytest.fixture

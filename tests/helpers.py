@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 import cipbench
+from cipbench.diffusion import GuidedSampler
 from cipbench.interfaces.meter import Meter
-from cipbench.learning.method import LearnedMethod
+from cipbench.learning import LearnedMethod
 from cipbench.registry import registry
 from cipbench.runs.plan import plan_cells, plan_task
-from cipbench.seeds import stream
+from cipbench.support.seeds import stream
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 SIMULATED = sorted(registry().problems.keys() - {"pairs"})
 LEARNED = [name for name, cls in registry().methods.items() if issubclass(cls, LearnedMethod)]
+LEARNED += [name for name, cls in registry().methods.items() if issubclass(cls, GuidedSampler)]
 COMMAND = [sys.executable, "-m", "cipbench"]
 
 

@@ -1,3 +1,4 @@
+import doctest
 import re
 import runpy
 from collections import Counter
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import cipbench
+from cipbench.diffusion import paths
 from cipbench.registry import registry
 from cipbench.store.records import read_records
 from helpers import ROOT
@@ -79,3 +81,12 @@ def test_every_cell_of_the_published_suites_has_one_record():
     assert all(one["status"] == "ok" for one in records)
     anchors = ("reference", "prior", "fbp")
     assert Counter(cell(one) for one in records if one["method"] not in anchors) == wanted
+
+
+def test_the_toolkits_example_is_short():
+    [code] = (code for code in EXAMPLES.values() if "class Energy" in code)
+    assert len(code.splitlines()) < 40
+
+
+def test_the_examples_in_docstrings_hold():
+    assert doctest.testmod(paths)[0] == 0 < doctest.testmod(paths)[1]

@@ -9,8 +9,8 @@ import numpy as np
 
 from cipbench import Pairs
 from cipbench.learning.state import TrainingState
-from cipbench.machine import Machine
 from cipbench.runs.data import simulate_arrays
+from cipbench.runs.machine import Machine
 from cipbench.runs.plan import plan_task
 from helpers import fit_in_memory, plan
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cipbench.reports.ranking import Row
-from cipbench.reports.tables import heading, number, table
+from cipbench.reports.tables import number, table
+from cipbench.results.ranking import Row, heading
 from publish.sources import PROBLEMS, Line, Sources, seconds_a_draw
 
 HEADLINES = ("method", "energy distance", "nRMSE", "mean error", "std error", "train s", "sample s")

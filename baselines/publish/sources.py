@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from cipbench.reports.ranking import Board, Row, boards
+from cipbench.results.ranking import Board, Row, boards
 from cipbench.store.records import require_records
 
 ROOT = Path(__file__).parents[2]

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cipbench.checks.report import Fault, Report, require
-from cipbench.errors import RunError, located
 from cipbench.interfaces.meter import Meter
+from cipbench.interfaces.method import Method
 from cipbench.interfaces.problem import Pairs
 from cipbench.runs.data import simulate_arrays
-from cipbench.runs.training import load, sample, train
-from cipbench.seeds import stream
+from cipbench.runs.training import load, sample, takes_batches, train
+from cipbench.support.errors import RunError, located
+from cipbench.support.seeds import stream
 
 if TYPE_CHECKING:
-    from cipbench.interfaces.method import Method
     from cipbench.runs.plan import Cell
 
 DRAWS = 7  # unlike any side of a usual x, so that swapped axes show
@@ -103,6 +103,14 @@ class MethodChecks:
             "A case's draws change with the case before it, so draws are mixed between cases. "
             "Keep no y, chain or buffer on self from one call of `sample` to the next.",
         )
+        if takes_batches(self.method):
+            rngs = [stream("check", 3), stream("check", 0)]
+            last = sample(self.method, self.y[::-1].copy(), DRAWS, rngs, 0)[-1]
+            require(
+                np.allclose(last, self.first, rtol=0, atol=0.02 * np.ptp(self.first)),
+                "A case's draws change with the others in its batch. In `sample_batch`, take each "
+                "case's noise from its own generator in `rngs`, and no statistic across cases.",
+            )
 
     def a_loaded_fit_draws_the_same(self) -> None:
         remedy = "Let `save(folder)` and `load(folder)` bring back all that `fit` sets."
@@ -133,10 +141,12 @@ class MethodChecks:
         pairs = Pairs(**{name: array.copy() for name, array in self.pairs.items()})
         folder = Path(mkdtemp(dir=self.folder))
         trained = train(cell, pairs, folder, Meter(), device=self.device, base=base)
-        return trained.method, load(cell, folder, trained.info["lost"], Meter(), self.device)
+        return trained.method, load(
+            cell, folder, trained.info["lost"], Meter(), device=self.device, base=base
+        )
 
     def _draw(self, method: Method, case: int = 0, seed: int = 0, count: int = DRAWS) -> np.ndarray:
-        return sample(method, self.y[case], count, stream("check", seed), seed).astype(float)
+        return sample(method, self.y[[case]], count, [stream("check", seed)], seed)[0].astype(float)
 
     def _same(self, draws: np.ndarray) -> bool:
         return np.allclose(draws, self.first, rtol=0, atol=1e-6 * np.ptp(self.first))

@@ -7,7 +7,7 @@ from cipbench.checks.densities import UNLIKELY, require_agreement
 from cipbench.checks.report import Report, require
 from cipbench.interfaces.problem import Cases, Pairs, Problem
 from cipbench.runs.data import simulate_arrays
-from cipbench.seeds import stream
+from cipbench.support.seeds import stream
 
 FEW, MANY = 6, 400  # cases
 OWN_GENERATOR = "Draw each case, and its noise, from its own generator in `cases.rngs`."
@@ -146,6 +146,16 @@ class ProblemChecks:
         )
         steps = z.std(0) * stream("check").standard_normal(z.shape)
         require_agreement("latents.log_likelihood", density, z, pairs.y, steps)
+        if "latent_gradient" in self.offers:
+            point, step = torch.tensor(z[:1], requires_grad=True), 1e-6 * steps[:1]
+            value = latents.log_density(point, torch.tensor(pairs.y[0]).double())
+            slope = (torch.autograd.grad(value.sum(), point)[0].numpy() * step).sum()
+            ahead, behind = density(z[:1] + np.r_[step, -step], pairs.y[0])
+            require(
+                np.isclose(2 * slope, ahead - behind, rtol=0.01, atol=1e-10),
+                "The gradient of `latents.log_density` disagrees with finite differences of "
+                "`log_prior` + `log_likelihood`. Keep every step from z to x in torch.",
+            )
 
     def _clean(self, pairs: Pairs) -> np.ndarray:
         if pairs.y_clean is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cipbench.errors import located
+from cipbench.support.errors import located
 
 
 class Fault(Exception):

@@ -8,8 +8,8 @@ import typer
 
 import cipbench
 from cipbench.cli import applying, authoring, results, running
-from cipbench.errors import InputError, RunError
-from cipbench.progress import say
+from cipbench.support.errors import InputError, RunError
+from cipbench.support.progress import say
 
 app = typer.Typer(
     help=cipbench.__doc__,

@@ -21,7 +21,7 @@ from cipbench.cli.flags import (
     Store,
     assigned,
 )
-from cipbench.commands.defaults import PRESET, STORE
+from cipbench.support.defaults import PRESET, STORE
 
 app = typer.Typer()
 
@@ -40,7 +40,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Write a fit as a folder that works elsewhere, without the training data."""
-    from cipbench.models.verdict import calibration_text
+    from cipbench.fitted.verdict import calibration_text
 
     calibration = cipbench.fit(
         problem,

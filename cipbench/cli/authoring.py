@@ -17,7 +17,7 @@ from cipbench.cli.flags import (
     Set,
     assigned,
 )
-from cipbench.commands.defaults import STORE
+from cipbench.support.defaults import STORE
 
 app = typer.Typer()
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import cipbench
-from cipbench.errors import InputError
+from cipbench.support.errors import InputError
 
 NAME = "A name from `cipbench list`."
 

@@ -13,8 +13,8 @@ from cipbench.cli.flags import (
     Only,
     Store,
 )
-from cipbench.commands.defaults import EFFECT, SCORE_EFFECT, STORE
-from cipbench.errors import require_choice
+from cipbench.support.defaults import EFFECT, SCORE_EFFECT, STORE
+from cipbench.support.errors import require_choice
 
 app = typer.Typer()
 

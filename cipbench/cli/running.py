@@ -20,8 +20,8 @@ from cipbench.cli.flags import (
     Store,
     assigned,
 )
-from cipbench.commands.defaults import PRESET, STORE
-from cipbench.errors import InputError
+from cipbench.support.defaults import PRESET, STORE
+from cipbench.support.errors import InputError
 
 app = typer.Typer()
 

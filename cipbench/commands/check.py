@@ -1,9 +1,8 @@
 from cipbench.checks.report import Report
-from cipbench.commands.defaults import PROVING_GROUNDS
-from cipbench.errors import InputError
 from cipbench.registry import MethodLike, ProblemLike, registry
 from cipbench.runs.plan import Settings, plan_cells, plan_task, require_scopes
 from cipbench.runs.plugins import seeded
+from cipbench.support.errors import InputError
 
 
 def check(
@@ -31,13 +30,15 @@ def check(
             return ProblemChecks(task.problem).run()
 
     method = registry().method(method)
-    for candidate in PROVING_GROUNDS if problem is None else [problem]:
+    grounds = [cls for cls in registry().problems.values() if "proving_ground" in vars(cls)]
+    grounds.sort(key=lambda cls: cls.proving_ground)
+    for candidate in grounds if problem is None else [problem]:
         task = plan_task(candidate, preset, settings)
         if method.needs <= task.problem.offers():
             break
     [cell] = plan_cells(task, [method], 0, settings)
 
     from cipbench.checks.methods import MethodChecks
-    from cipbench.machine import Machine
+    from cipbench.runs.machine import Machine
 
     return MethodChecks(cell, Machine.detect(device).device).run()

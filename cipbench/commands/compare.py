@@ -1,10 +1,10 @@
 import math
 from pathlib import Path
 
-from cipbench.commands.defaults import EFFECT, SCORE_EFFECT
-from cipbench.errors import InputError
-from cipbench.regression.comparison import Comparison, compare_records
+from cipbench.results.comparison import Comparison, compare_records
 from cipbench.store.records import require_records
+from cipbench.support.defaults import EFFECT, SCORE_EFFECT
+from cipbench.support.errors import InputError
 
 
 def compare(

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from cipbench.commands.outputs import require_writable
-from cipbench.errors import InputError, require_choice
 from cipbench.formats.given import Source, open_given
 from cipbench.formats.reading import decoding
 from cipbench.scores.contrast import contrasts, interval
+from cipbench.support.errors import InputError, require_choice
 
 BINS = 20
 CHUNK = 256  # draws read at once

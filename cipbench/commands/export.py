@@ -2,15 +2,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cipbench.commands.defaults import PRESET, STORE
 from cipbench.commands.outputs import inputs_of, require_apart, require_writable, stored_in
+from cipbench.formats.splits import SPLITS
 from cipbench.formats.writing import is_table, require_format, write_named
 from cipbench.registry import ProblemLike
 from cipbench.runs.data import read_pairs, simulate
 from cipbench.runs.plan import Settings, plan_task, require_scopes
-from cipbench.splits import SPLITS
 from cipbench.store.entries import Entries
-from cipbench.store.files import Arrays
+from cipbench.support.defaults import PRESET, STORE
+from cipbench.support.files import Arrays
 
 
 def export(

@@ -1,12 +1,12 @@
 from pathlib import Path
 from typing import Any
 
-from cipbench.commands.defaults import PRESET, STORE
 from cipbench.commands.outputs import inputs_of, require_apart, require_writable
 from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs.plan import Settings, plan_cells, plan_task
 from cipbench.store.entries import MANIFEST, Entries
-from cipbench.store.files import sweep
+from cipbench.support.defaults import PRESET, STORE
+from cipbench.support.files import sweep
 
 
 def fit(
@@ -23,9 +23,9 @@ def fit(
     """Write a fit as a folder for `sample(model=...)`, and return its held-out calibration."""
     [cell] = plan_cells(plan_task(problem, preset, settings or {}), [method], seed, settings or {})
 
-    from cipbench.machine import Machine
-    from cipbench.models.fitted import fitted, require_shareable
-    from cipbench.models.folder import require_replaceable, write_model
+    from cipbench.fitted.folder import require_replaceable, write_model
+    from cipbench.fitted.model import fitted, require_shareable
+    from cipbench.runs.machine import Machine
 
     require_replaceable(Path(output))
     require_apart(Path(output), inputs_of(cell.task, cell))

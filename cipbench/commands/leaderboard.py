@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cipbench.commands.defaults import STORE
-from cipbench.errors import require_choice
 from cipbench.reports.formats import FORMATS
-from cipbench.reports.ranking import boards
-from cipbench.store.identity import identify
+from cipbench.results.identity import identify
+from cipbench.results.ranking import boards
 from cipbench.store.records import Record, read_records, require_records
+from cipbench.support.defaults import STORE
+from cipbench.support.errors import require_choice
 
 
 def leaderboard(

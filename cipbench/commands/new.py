@@ -4,20 +4,20 @@ from pathlib import Path
 from string import Template
 
 from cipbench.commands.outputs import require_writable
-from cipbench.errors import InputError, require_choice
 from cipbench.registry import registry
-from cipbench.store.files import atomic
+from cipbench.support.errors import InputError, require_choice
+from cipbench.support.files import atomic
 
 TEMPLATES = Path(__file__).parent.parent / "templates"
-PARTNERS = {"method": "--problem heat --method $name", "problem": "--problem $name --method csgm"}
+KINDS = ("method", "problem")
 
 
 def new(kind: str, name: str, parent: str | Path = ".") -> Path:
     """Write an installable package with a small working method or problem, as `parent/name`."""
-    require_choice("kind", kind, PARTNERS)
+    require_choice("kind", kind, KINDS)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,39}([-_][A-Za-z0-9]{1,20}){0,4}", name):
         raise InputError(f"A name is words of letters and digits joined by - or _, not {name!r}.")
-    if name in getattr(registry(), f"{kind}s") or name in PARTNERS:
+    if name in getattr(registry(), f"{kind}s") or name in KINDS:
         raise InputError(f"The name '{name}' is taken. Choose another.")
     folder = Path(parent, name)
     if folder.is_file() or any(folder.glob("*")):
@@ -31,7 +31,7 @@ def new(kind: str, name: str, parent: str | Path = ".") -> Path:
         "name": name,
         "module": module,
         "Class": title + kind.title() * keyword.iskeyword(title),
-        "pair": Template(PARTNERS[kind]).substitute(name=name),
+        "other": KINDS[kind == "method"],
     }
     files = {
         f"{kind}.py": f"{module}.py",

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cipbench.errors import InputError
 from cipbench.formats.reading import file_and_name
-from cipbench.store.files import sweep
 from cipbench.store.inputs import existing, files_in
+from cipbench.support.errors import InputError
+from cipbench.support.files import sweep
 
 if TYPE_CHECKING:
     from cipbench.runs.plan import Cell, Task
@@ -44,7 +44,7 @@ def inputs_of(task: Task, cell: Cell | None = None) -> list[object]:
     # A problem may keep a path out of its records, and may take several as one option.
     values = (str(value) for _, value in task.problem.options if isinstance(value, str | Path))
     named = (existing(part) for value in values for part in (value, *value.split(os.pathsep)))
-    return [*(cell or task).files, *task.opened, *named]
+    return [*task.files, *(cell.files if cell else ()), *task.opened, *named]
 
 
 def stored_in(store: str | Path) -> list[Path]:

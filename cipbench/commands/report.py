@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from cipbench.commands.defaults import STORE
 from cipbench.commands.outputs import require_writable, stored_in
-from cipbench.reports.ranking import boards
-from cipbench.store.files import atomic
+from cipbench.results.ranking import boards
 from cipbench.store.records import require_records
+from cipbench.support.defaults import STORE
+from cipbench.support.files import atomic
 
 
 def report(output: str | Path, *, store: str | Path = STORE, problem: str | None = None) -> Path:

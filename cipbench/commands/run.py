@@ -3,12 +3,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from cipbench.commands.defaults import PRESET, STORE
-from cipbench.errors import InputError, require_choice
 from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs.plan import Settings, plan_anchors, plan_cells, plan_task
 from cipbench.store.entries import Entries
 from cipbench.store.records import Record
+from cipbench.support.defaults import PRESET, STORE
+from cipbench.support.errors import InputError, require_choice
 
 
 def run(
@@ -42,8 +42,8 @@ def run(
     entries = Entries(Path(store), fresh)
 
     # Imported only now, so that a misspelt name is answered without waiting for torch.
-    from cipbench.machine import Machine
-    from cipbench.runs.figures import save_first_case
+    from cipbench.reports.first_case import save_first_case
+    from cipbench.runs.machine import Machine
     from cipbench.runs.runner import require_room, run_cell
 
     machine, records = Machine.detect(device), []

@@ -5,22 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from cipbench.commands.defaults import PRESET, STORE
 from cipbench.commands.outputs import inputs_of, require_apart, require_writable, stored_in
-from cipbench.errors import InputError, RunError, located
+from cipbench.fitted.verdict import calibration_text, convergence_text, familiarity_text
 from cipbench.formats.given import Source, read_measurements
 from cipbench.formats.numpy_files import mapped, npy_writer
 from cipbench.formats.reading import EXTENSIONS
 from cipbench.formats.writing import NAMED, is_table, require_format, write_named
-from cipbench.interfaces.method import NoDraws
-from cipbench.models.verdict import calibration_text, convergence_text, familiarity_text
-from cipbench.progress import progress, say
 from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs import room
 from cipbench.runs.plan import Settings, plan_cells, plan_task
 from cipbench.store.entries import Entries
-from cipbench.store.files import replacing, unfinished, write_json
 from cipbench.store.inputs import reading
+from cipbench.support.defaults import PRESET, STORE
+from cipbench.support.errors import InputError, RunError, located
+from cipbench.support.files import replacing, unfinished, write_json
+from cipbench.support.progress import progress, say
 
 MAX_DRAWS = 10**6
 
@@ -54,7 +53,7 @@ def sample(
     if not 1 <= draws <= MAX_DRAWS:
         raise InputError(f"The number of draws must be from 1 to {MAX_DRAWS}, not {draws}.")
     if model is not None and problem is None and method is None:
-        from cipbench.models.folder import read_model
+        from cipbench.fitted.folder import read_model
 
         fit = read_model(Path(model), settings or {})
         cell = fit.cell
@@ -78,10 +77,10 @@ def sample(
         room.require_memory(what, (len(cases) + 1) * each, "Ask for fewer, or name an `output`.")
 
     # Imported only now, so that bad input is answered without waiting for torch.
-    from cipbench.machine import Machine
-    from cipbench.models.fitted import fitted
-    from cipbench.runs.draws import draw_case
+    from cipbench.fitted.model import fitted
+    from cipbench.runs.draws import batches_of, draw_cases
     from cipbench.runs.fits import load
+    from cipbench.runs.machine import Machine
 
     machine, entries = Machine.detect(device), Entries(Path(store))
     if model is None:
@@ -106,14 +105,14 @@ def sample(
             except (RuntimeError, KeyError, ValueError) as error:
                 cause = located(error)
                 raise RunError(f"'{cell.label}' cannot load {fit.fit.folder}: {cause}") from error
-            for index, y in enumerate(cases):
-                meter.reset()
-                try:
-                    yield draw_case(sampler, y, draws, seed, index)
-                except NoDraws:
-                    raise InputError(f"Case {index} has no reference posterior.") from None
-                report["converged"].append(meter.read()["notes"].get("converged"))
-                show((index + 1) / len(cases))
+            for group in batches_of(sampler, len(cases), draws):
+                pieces = draw_cases(sampler, cases, group, draws, seed)
+                for index, (arrays, cost) in zip(group, pieces, strict=True):
+                    if not arrays:
+                        raise InputError(f"Case {index} has no reference posterior.")
+                    report["converged"].append(cost["notes"].get("converged"))
+                    yield arrays["draws"]
+                show(group.stop / len(cases))
         for path in paths.values():
             require_apart(path, [*entries.reads(), *fit.fit.reads, *reads])
         if False in report["converged"]:

@@ -1,13 +1,13 @@
 import math
 from pathlib import Path
 
-from cipbench.commands.defaults import PRESET, STORE
-from cipbench.errors import InputError, require_choice
 from cipbench.formats.given import Draws, Source, open_given
 from cipbench.registry import ProblemLike
 from cipbench.runs.plan import Cell, Settings, outside_cell, plan_anchors, plan_task, require_scopes
-from cipbench.store.entries import Entries
+from cipbench.store.entries import Entries, Entry
 from cipbench.store.records import Record, write_record
+from cipbench.support.defaults import PRESET, STORE
+from cipbench.support.errors import InputError, require_choice
 
 
 def score(
@@ -53,24 +53,21 @@ def _scored(
 ) -> Record:
     given, content = draws.given, draws.digest()
 
-    from cipbench.machine import Machine
-    from cipbench.runs import scoring
-    from cipbench.runs.data import simulate
-    from cipbench.runs.draws import reference
+    from cipbench.runs.machine import Machine
     from cipbench.runs.previews import save_preview
     from cipbench.runs.record import outside_record
-    from cipbench.runs.runner import run_cell, training_pairs
+    from cipbench.runs.runner import Drawn, run_cell, run_phases, training_pairs
+
+    def for_these(cases: Entry) -> Drawn:
+        if given.fingerprint not in (None, theirs := cases.info["fingerprint"]):
+            raise InputError(
+                f"{given.name} was made for other cases: its fingerprint is {given.fingerprint}, "
+                f"and these {split} cases' is {theirs}. Export them again."
+            )
+        return content, draws.__iter__
 
     entries, machine = Entries(store), Machine.detect(device)
-    phases = {"simulate": (pairs := simulate(entries, cell.task, split))}
-    if given.fingerprint not in (None, pairs.info["fingerprint"]):
-        raise InputError(
-            f"{given.name} was made for other cases: its fingerprint is {given.fingerprint}, and "
-            f"these {split} cases' is {pairs.info['fingerprint']}. Export them again."
-        )
-    if exact := reference(entries, cell.task, pairs):
-        phases["reference"] = exact
-    phases["score"] = scoring.score(entries, cell.task, pairs, exact, content, draws.__iter__)
+    phases = run_phases(entries, cell, split, machine, {}, for_these)
     record = outside_record(cell, split, machine, phases, content, reported)
     record["training"] = training_pairs(entries.root, cell)
     write_record(entries.root, record)

@@ -5,9 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cipbench.commands.defaults import STORE
-from cipbench.errors import InputError, require_choice
-from cipbench.progress import say
 from cipbench.registry import register, registry
 from cipbench.runs.plan import Settings, require_scopes
 from cipbench.store.entries import Entries, Lookup
@@ -15,6 +12,9 @@ from cipbench.store.records import Record, write_record
 from cipbench.suites.child import Setting
 from cipbench.suites.file import read_suite
 from cipbench.suites.jobs import plan_jobs
+from cipbench.support.defaults import STORE
+from cipbench.support.errors import InputError, require_choice
+from cipbench.support.progress import say
 
 if TYPE_CHECKING:
     from cipbench.suites.dispatch import Plan
@@ -125,7 +125,7 @@ def _plan(
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
-    from cipbench.machine import DEVICES, Machine
+    from cipbench.runs.machine import DEVICES, Machine
     from cipbench.suites.dispatch import Plan
 
     on_slurm = suite.slurm and not workers

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from cipbench.errors import InputError, unknown
+from cipbench.support.errors import InputError, unknown
 
 MOST_VALUES = 2**31  # in an array that is read whole
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cipbench.errors import InputError
+from cipbench.support.errors import InputError
 
 Shape = tuple[int, ...]
 CASE_AXES = ("auto", "first", "last")

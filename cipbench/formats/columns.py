@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cipbench.errors import InputError, unknown
+from cipbench.support.errors import InputError, unknown
 
 UNITS = r"(?:\s*[(\[][^()\[\]]*[^\d()\[\],\s][^()\[\]]*[)\]]|\s*/\s*[^\d\s].*)?"
 NUMBERS = r"[ _.\[(-]*(\d+(?:[ ,_.]+\d+)*)[\])]?"

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cipbench.errors import InputError, require_choice
 from cipbench.formats.archive import Archive, Stored, as_text
 from cipbench.formats.cases import (
     CASE_AXES,
@@ -25,6 +24,7 @@ from cipbench.formats.cases import (
 from cipbench.formats.reading import decoding, file_and_name, open_arrays
 from cipbench.formats.table import Table
 from cipbench.interfaces.problem import Quantity
+from cipbench.support.errors import InputError, require_choice
 
 Source = ArrayLike | Path
 FINGERPRINT = "fingerprint"

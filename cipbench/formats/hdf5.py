@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cipbench.errors import InputError, needs_extra
 from cipbench.formats.archive import Archive, Stored, not_numbers
+from cipbench.support.errors import InputError, needs_extra
 
 with needs_extra("hdf5", "An HDF5 or netCDF file"):
     import h5py

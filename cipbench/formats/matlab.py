@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
-from cipbench.errors import InputError, needs_extra
 from cipbench.formats.archive import Archive, Stored, not_numbers
+from cipbench.support.errors import InputError, needs_extra
 
 MOST_BYTES = 2**31  # of an array in a v7 file
 OBJECTS = (

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from cipbench.errors import InputError
+from cipbench.support.errors import InputError
 
 Cell = tuple[int, str, str]  # line, column, text
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "missing", "--"}

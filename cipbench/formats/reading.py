@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from cipbench.errors import InputError, describe
 from cipbench.formats.archive import Archive
 from cipbench.formats.numpy_files import open_npy, open_npz
 from cipbench.formats.table import Table
+from cipbench.support.errors import InputError, describe
 
 TEXT = {".csv": ",", ".tsv": "\t", ".txt": " ", ".dat": " "}  # with the separator that is written
 HDF5, NETCDF = (".h5", ".hdf5", ".hdf"), (".nc", ".nc4", ".cdf")

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from cipbench.errors import InputError
 from cipbench.formats.columns import mentions
 from cipbench.formats.numerals import MISSING, is_number
-from cipbench.progress import say
+from cipbench.support.errors import InputError
+from cipbench.support.progress import say
 
 SEPARATORS = ",;\t| "
 HEADER_LINES = 300  # how far down a header is looked for

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cipbench.errors import InputError
 from cipbench.formats.archive import Stored
 from cipbench.formats.columns import columns, mentions
 from cipbench.formats.numerals import MISSING, decimal_mark, is_number, to_number
 from cipbench.formats.rows import read_rows
+from cipbench.support.errors import InputError
 
 COUNTERS = ("case", "draw", "index", "id", "run")
 

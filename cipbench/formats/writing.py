@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cipbench.errors import InputError
 from cipbench.formats.numpy_files import write_npz
 from cipbench.formats.reading import EXTENSIONS, HDF5, NETCDF, TEXT
 from cipbench.formats.table import write_table
-from cipbench.store.files import replacing
+from cipbench.support.errors import InputError
+from cipbench.support.files import replacing
 
 NAMED = tuple(kind for kind in EXTENSIONS if kind != ".npy")  # the formats that hold several arrays
 

@@ -1,9 +1,17 @@
 """The few parameters behind a field, and their density."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from cipbench.interfaces.problem import Problem
 
 
 class Latents(ABC):
@@ -13,9 +21,6 @@ class Latents(ABC):
     high: np.ndarray
     least_squares = False
     """Set this, and write `residuals`, where the posterior is too sharp to reach from the prior."""
-    rivals, widening = False, 1.5
-    """Whether least squares should look for further modes, and how many times wider than each
-    mode's curvature it is searched."""
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self.low, self.high, (count, len(self.low)))
@@ -32,6 +37,11 @@ class Latents(ABC):
     def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         """For one measurement, up to a constant. Only asked for z inside the bounds."""
 
+    def log_density(self, z: Tensor, y: Tensor) -> Tensor:
+        """The log prior plus the log likelihood, differentiable and on the device of z: (batch,
+        parameter) inside the bounds and (*y) -> (batch,). `DifferentiableLatents` has it."""
+        raise NotImplementedError
+
     def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         """(batch, value), standard normal at the truth: the log likelihood is -|r|^2 / 2."""
         raise NotImplementedError
@@ -43,3 +53,46 @@ class Latents(ABC):
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Fields (batch, *x). What z leaves open is drawn from its posterior given y."""
         return z
+
+
+class DifferentiableLatents(Latents):
+    """Latents whose likelihood is the problem's own, through a differentiable map to x. Make them
+    in the problem's `__init__`. The prior is uniform, or standard normal if there are no bounds."""
+
+    def __init__(
+        self, problem: Problem, size: int, bounds: tuple[float, float] | None = None
+    ) -> None:
+        self._problem, self._normal = problem, bounds is None
+        self.low, self.high = (np.full(size, bound, float) for bound in bounds or (-np.inf, np.inf))
+
+    def fields(self, z: Tensor) -> Tensor:
+        """(batch, parameter) -> (batch, *x). By default z is x."""
+        return z
+
+    def prior_density(self, z: Tensor) -> Tensor:
+        """(batch,), its logarithm up to a constant. Override it together with `sample_prior`."""
+        return -z.square().sum(1) / 2 if self._normal else z.new_zeros(len(z))
+
+    def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if self._normal:
+            return rng.standard_normal((count, len(self.low)))
+        return super().sample_prior(count, rng)
+
+    def log_density(self, z: Tensor, y: Tensor) -> Tensor:
+        return self.prior_density(z) + self._problem.log_likelihood(self.fields(z), y)
+
+    def log_prior(self, z: np.ndarray) -> np.ndarray:
+        return super().log_prior(z) + _in_numpy(self.prior_density, z)
+
+    def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _in_numpy(lambda z, y: self._problem.log_likelihood(self.fields(z), y), z, y)
+
+    def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return _in_numpy(self.fields, z)
+
+
+def _in_numpy(function: Callable[..., Tensor], *arrays: np.ndarray) -> np.ndarray:
+    import torch
+
+    with torch.no_grad():
+        return function(*(torch.tensor(array, dtype=torch.float64) for array in arrays)).numpy()

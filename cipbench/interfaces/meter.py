@@ -36,6 +36,17 @@ class Meter:
             "notes": _plain(self.notes),
         }
 
+    def shares(self, count: int) -> list[dict[str, Any]]:
+        """The reading for each of the cases that `sample_batch` has made together."""
+        whole = self.read()
+        each = {k: v for k, v in whole["notes"].items() if isinstance(v, list) and len(v) == count}
+        return [
+            {key: whole[key] / count for key in ("seconds", "compile")}
+            | {"counts": {} if case else whole["counts"]}
+            | {"notes": whole["notes"] | {name: note[case] for name, note in each.items()}}
+            for case in range(count)
+        ]
+
     @contextmanager
     def warming_up(self) -> Iterator[None]:
         """Book the time inside as `compile`: kernels built, libraries imported, FLOPs counted."""

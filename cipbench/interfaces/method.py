@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from abc import ABC
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
 from cipbench.interfaces.options import Options
-from cipbench.interfaces.plugin import Plugin
+from cipbench.interfaces.plugin import Plugin, Presets
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from torch import Tensor
+
+    from cipbench.interfaces.checkpoint import Checkpoint
     from cipbench.interfaces.meter import Meter
     from cipbench.interfaces.view import ProblemView, TrainingData
-    from cipbench.store.checkpoint import Checkpoint
 
 
 class NoDraws(Exception):
     """Raised by an oracle's `sample` for a case that has no reference. The case is skipped."""
 
 
-@dataclass
-class Fitting:
-    """What the runner saw `fit` do, for the default `save`."""
+class Saver(Protocol):
+    """The runner's way to save and load a fit, for a method that has none of its own."""
 
-    kept: set[str] | None = None
-    """The attributes that it changed or read; None for all."""
-    made: Mapping[int, object] = field(default_factory=dict)
-    """The objects that were there before it, by their `id`."""
-    on_device: bool = False
-    """Whether its tensors on the CPU are there because `device` said so."""
+    def save(self, method: Method, folder: Path) -> None: ...
+
+    def load(self, method: Method, folder: Path) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -42,12 +40,12 @@ class Context:
 
     problem: ProblemView
     meter: Meter
+    saver: Saver
     device: str = "cpu"
     base: Method | None = None
     checkpoint: Checkpoint | None = None
     planned_draws: int = 0
     """How many draws the command will ask for in all, so that a slow method can warn early."""
-    fitting: Fitting = field(default_factory=Fitting)
 
 
 def observe(method: Method, on_read: Callable[[str], None] | None) -> None:
@@ -70,7 +68,12 @@ class Method(Plugin, ABC):
     traits: ClassVar[frozenset[str]] = frozenset()
     """Any of `deterministic`, `unconditional` and `anchor` (joins every run that it can)."""
     builds_on: ClassVar[str | None] = None
-    """A method that the runner fits first, at this one's cost. `fit` finds it in `base`."""
+    """A method that the runner fits first, at this one's cost. `fit` and `sample` find it
+    in `base`, and an option that this method lacks goes to it."""
+    base_type: ClassVar[type] = object
+    """What that must be."""
+    problem_presets: ClassVar[Mapping[str, Presets]] = {}
+    """Settings tuned for particular problems, by their name and then by preset."""
     extra: ClassVar[str | None] = None
     """The optional part of cipbench that installs what this method `depends_on`."""
 
@@ -95,24 +98,38 @@ class Method(Plugin, ABC):
         self.fit_options: Any = fit_options or self.FitOptions()
         self.sample_options: Any = sample_options or self.SampleOptions()
 
+    @classmethod
+    def base_name(cls, fit_options: Options) -> str | None:
+        """Override this to let an option choose the method that it builds on."""
+        return cls.builds_on
+
     def fit(self, data: TrainingData, rng: np.random.Generator) -> None:
         """Learn from the pairs, with `rng` as the only randomness. Omit it if there is no fit."""
 
-    @abstractmethod
     def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws (draws, *x) in physical units for one measurement (*y)."""
+        """Draws (draws, *x) in physical units for one measurement (*y). Write this, or else
+        `sample_batch`."""
+        import torch
+
+        drawn = self.sample_batch(torch.as_tensor(y[None], device=self.device), draws, [rng])
+        return torch.as_tensor(drawn[0]).numpy(force=True)
+
+    def sample_batch(self, y: Tensor, draws: int, rngs: Sequence[np.random.Generator]) -> Tensor:
+        """Draws (case, draws, *x) for measurements (case, *y), both on the device. A case's draws
+        must depend only on its own y and generator. A note may be a list with an item for each."""
+        import torch
+
+        cases = zip(y.numpy(force=True), rngs, strict=True)
+        drawn = [np.asarray(self.sample(one, draws, rng)) for one, rng in cases]
+        return torch.as_tensor(np.stack(drawn), device=self.device)
 
     def save(self, folder: Path) -> None:
         """Write the fit. By default, the attributes that `fit` changed or read: arrays, tensors,
         torch modules, plain values, and containers and objects of your own made of those."""
-        from cipbench.store.state import save_state
-
-        save_state(self, folder)
+        self.context.saver.save(self, folder)
 
     def load(self, folder: Path) -> None:
-        from cipbench.store.state import load_state
-
-        load_state(self, folder)
+        self.context.saver.load(self, folder)
 
     if not TYPE_CHECKING:  # which would take any attribute to exist
 

@@ -3,25 +3,29 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self, get_args
+from typing import Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from cipbench.errors import InputError, require_choice, unknown
+from cipbench.support.errors import InputError, require_choice, unknown
 
 
 class Options(BaseModel):
     """Subclass this with annotated fields. Every field needs a default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    former_names: ClassVar[dict[str, str]] = {}
+    """Today's name for each option that stored models and users' suites may know by another."""
 
     @classmethod
     def parse(cls, owner: str, values: Mapping[str, Any]) -> Self:
         """Validate values that may have been typed as text, such as `2e6` or `true`."""
         for key in values:
             require_choice(f"{owner} option", key, cls.model_fields)
+        typed = {key: cls._from_text(key, value) for key, value in values.items()}
+        nulls = [k for k in typed if typed[k] is None and cls.model_fields[k].default is None]
         try:
-            return cls(**{key: cls._from_text(key, value) for key, value in values.items()})
+            return cls(**{key: value for key, value in typed.items() if key not in nulls})
         except ValidationError as errors:
             error = errors.errors()[0]
         if not error["loc"]:

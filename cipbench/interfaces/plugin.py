@@ -1,9 +1,12 @@
 """What problems and methods have in common."""
 
+import tomllib
 from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
 from typing import Any, ClassVar
 
-from cipbench.process import relied_on
+from cipbench.support.process import relied_on
 
 PRESETS = ("smoke", "cpu", "gpu", "paper")
 Presets = Mapping[str, Mapping[str, Any]]
@@ -14,7 +17,7 @@ class Plugin:
 
     name: ClassVar[str]
     presets: ClassVar[Presets] = {}
-    """Option values by preset. Whatever a preset leaves out keeps its default."""
+    """Option values by preset, over those under `all`. The rest keep their defaults."""
     depends_on: ClassVar[tuple[str, ...]] = ()
     """Distributions whose version decides the results, besides those that the plugin imports."""
     torch_settings: ClassVar[Mapping[str, Any]] = {}
@@ -31,3 +34,14 @@ class Plugin:
     @classmethod
     def summary(cls) -> str:
         return (cls.__doc__ or "").strip().partition("\n")[0]
+
+
+def read_tuning(module: str) -> dict[str, Presets]:
+    """From the `tuning.toml` beside a module's `__file__`: options by name and then by preset, as
+    `method_presets` and `problem_presets` take them. A key may list several, with commas."""
+    tuning: dict[str, Any] = {}
+    for names, tables in tomllib.loads(Path(module).with_name("tuning.toml").read_text()).items():
+        for name, (presets, values) in product(names.split(","), tables.items()):
+            for preset in presets.split(","):
+                tuning.setdefault(name.strip(), {}).setdefault(preset.strip(), {}).update(values)
+    return tuning

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from cipbench.interfaces.latents import Latents
 from cipbench.interfaces.options import Options
 from cipbench.interfaces.plugin import Plugin, Presets
-from cipbench.seeds import stream
+from cipbench.support.seeds import stream
 
 if TYPE_CHECKING:
     import torch
 
-    from cipbench.interfaces.latents import Latents
     from cipbench.interfaces.noise import Noise
+    from cipbench.interfaces.score import Score
 
 CAPABILITIES = {
     "forward": "a differentiable forward map",
@@ -29,8 +30,8 @@ CAPABILITIES = {
     "features": "features on the grid of x",
     "grid": "a field x with y, or features of y, on the same grid",
     "latents": "a log density over latent parameters",
+    "latent_gradient": "a differentiable density over latent parameters",
     "reference": "a reference posterior",
-    "fbp": "a filtered back-projection",
 }
 
 
@@ -123,6 +124,10 @@ class Problem(Plugin, ABC):
     method_presets: ClassVar[Mapping[str, Presets]] = {}
     """Settings published or tuned for this problem, by method name and then by preset.
     A method with options runs at `paper` only where this has an entry for it."""
+    own_scores: ClassVar[Sequence[type[Score]]] = ()
+    """Columns of this problem's tables alone."""
+    proving_ground: ClassVar[int]
+    """`check` tries a method on the first problem in this order that offers what it needs."""
 
     x: Quantity
     y_shape: tuple[int, ...]
@@ -162,8 +167,8 @@ class Problem(Plugin, ABC):
     def scores(
         self, draws: np.ndarray, x: np.ndarray, y: np.ndarray, *annotations: np.ndarray
     ) -> dict[str, float]:
-        """The problem's own scores for one case, given its annotations too if the pairs have
-        them. Records hold the means over the cases where they are not NaN."""
+        """In place of `own_scores`, where means will do: values for one case, given its annotations
+        too if the pairs have them. NaN is left out."""
         return {}
 
     def recorded_options(self) -> dict[str, Any]:
@@ -184,13 +189,15 @@ class Problem(Plugin, ABC):
         return Pairs(x, np.stack(y), clean, latents)
 
     def offers(self) -> frozenset[str]:
-        """Which of CAPABILITIES this problem has."""
+        """Which of CAPABILITIES this problem has, and any of its own that its methods need."""
         offered = {name for name in ("noise", "latents") if getattr(self, name) is not None}
         for name in ("forward", "log_likelihood", "features", "reference"):
             if getattr(type(self), name) is not getattr(Problem, name):
                 offered.add(name)
         if {"forward", "noise"} <= offered:
             offered.add("log_likelihood")
+        if self.latents and type(self.latents).log_density is not Latents.log_density:
+            offered.add("latent_gradient")
         grid = self.x.shape[-2:]
         if len(grid) == 2 and ("features" in offered or self.y_shape[-2:] == grid):
             offered.add("grid")

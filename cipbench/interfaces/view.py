@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cipbench.errors import RunError
 from cipbench.interfaces.latents import Latents
 from cipbench.interfaces.read_only import read_only
+from cipbench.support.errors import RunError
 
 if TYPE_CHECKING:
     import torch
@@ -52,22 +52,25 @@ class ProblemView:
         return _in_full_precision(self._problem.features, y)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self._counted(_in_full_precision(self._problem.forward, x))
+        return _counted(self._meter, _in_full_precision(self._problem.forward, x))
 
     def log_likelihood(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return self._counted(_in_full_precision(lambda x: self._problem.log_likelihood(x, y), x))
+        return _counted(
+            self._meter, _in_full_precision(lambda x: self._problem.log_likelihood(x, y), x)
+        )
 
     def reference(self, y: np.ndarray) -> Posterior | None:
         if "reference" not in self.offers:
             raise RunError("Only a method that lists 'reference' in its needs may use it.")
         return self._problem.reference(y)
 
-    def _counted(self, result: torch.Tensor) -> torch.Tensor:
-        solves = len(result)
-        self._meter.counts["forward_solves"] += solves
-        if result.requires_grad:
-            result.register_hook(lambda _: self._meter.counts.update(adjoint_solves=solves))
-        return result
+
+def _counted(meter: Meter, result: torch.Tensor) -> torch.Tensor:
+    solves = len(result)
+    meter.counts["forward_solves"] += solves
+    if result.requires_grad:
+        result.register_hook(lambda _: meter.counts.update(adjoint_solves=solves))
+    return result
 
 
 def _in_full_precision(
@@ -90,7 +93,6 @@ class CountedLatents(Latents):
     def __init__(self, latents: Latents, meter: Meter) -> None:
         self.low, self.high = read_only((latents.low, latents.high))
         self.least_squares = latents.least_squares
-        self.rivals, self.widening = latents.rivals, latents.widening
         self._latents, self._meter = latents, meter
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -102,6 +104,10 @@ class CountedLatents(Latents):
     def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         self._meter.counts["forward_solves"] += len(z)
         return self._latents.log_likelihood(z, y)
+
+    def log_density(self, z: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        density = _in_full_precision(lambda z: self._latents.log_density(z, y), z)
+        return _counted(self._meter, density)
 
     def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         self._meter.counts["forward_solves"] += len(z)

@@ -1,4 +1,4 @@
-"""Training batches, as codes on the device."""
+"""Training batches, encoded and on the device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,43 +13,52 @@ MOST_CROPS = 4  # from one field, which share the cost of its fresh noise
 
 @dataclass(frozen=True)
 class Batches:
-    x: Tensor
+    """The training pairs: z (pair, *z), and the rows that each y is made from."""
+
+    z: Tensor
     y: Tensor
     finish: Callable[[Tensor, Generator], Tensor]
-    """From rows of `y` to codes, with fresh noise where that is in use."""
+    """From rows of `y` to what a model is given, with fresh noise where that is in use."""
 
     def draw(self, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
-        rows = torch.randint(len(self.x), (count,), generator=generator, device=self.x.device)
-        return self.x[rows], self.finish(self.y[rows], generator)
+        """`count` random pairs: z (count, *z) and y (count, *y)."""
+        rows = torch.randint(len(self.z), (count,), generator=generator, device=self.z.device)
+        return self.z[rows], self.finish(self.y[rows], generator)
 
     def hold_out(self) -> tuple[Self, Self]:
         """The pairs to train on, and a few on which to watch for overfitting."""
-        count = min(max(int(HELD_OUT_SHARE * len(self.x)), 2), HELD_OUT_MOST, len(self.x) // 4)
+        count = min(max(int(HELD_OUT_SHARE * len(self.z)), 2), HELD_OUT_MOST, len(self.z) // 4)
         return self.part(slice(None, -count)), self.part(slice(-count, None))
 
     def part(self, rows: slice) -> Self:
-        return replace(self, x=self.x[rows], y=self.y[rows])
+        return replace(self, z=self.z[rows], y=self.y[rows])
 
 
 @dataclass(frozen=True)
 class Crops(Batches):
-    """Random windows of y, and of what its `guided` part leaves of x."""
+    """Random windows of y, and of what it leaves unexplained of z."""
 
-    guided: Callable[[Tensor], Tensor]
+    explained: Callable[[Tensor], Tensor]
     window: tuple[int, ...]
 
     def draw(self, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
-        (rows, columns), device = self.window, self.x.device
-        each = min(self.x[0, 0].numel() // (rows * columns), MOST_CROPS)
-        x, y = super().draw(-(-count // each), generator)
+        (rows, columns), device = self.window, self.z.device
+        each = min(self.z[0, 0].numel() // (rows * columns), MOST_CROPS)
+        z, y = super().draw(-(-count // each), generator)
         fields = torch.arange(count, device=device) // each
         top, left = (
             torch.randint(side - kept + 1, (count,), generator=generator, device=device)
-            for side, kept in zip(x.shape[2:], self.window, strict=True)
+            for side, kept in zip(z.shape[2:], self.window, strict=True)
         )
-        x, y = (v.unfold(2, rows, 1).unfold(3, columns, 1)[fields, :, top, left] for v in (x, y))
-        return x - self.guided(y), y
+        z, y = (v.unfold(2, rows, 1).unfold(3, columns, 1)[fields, :, top, left] for v in (z, y))
+        return z - self.explained(y), y
 
 
 def normal(shape: tuple[int, ...], generator: Generator) -> Tensor:
+    """Standard normal values, on the generator's device."""
     return torch.randn(shape, generator=generator, device=generator.device)
+
+
+def per_channel(values: Tensor, like: Tensor) -> Tensor:
+    """(batch, channels), shaped to broadcast against `like`."""
+    return values.view(*values.shape, *[1] * (like.ndim - values.ndim))

@@ -1,42 +1,72 @@
-"""Options that the learned methods share."""
+"""The options that every learned method takes, and the values that nulls stand for."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from pydantic import Field
 
 from cipbench.interfaces.options import Options
 
-AS_PUBLISHED = {"fresh_noise": False, "precision": "float32", "anneal": False}
-SMOKE = {"examples": 16_000, "batch": 128, "width": 32, "learning_rate": 5e-3}
+Defaults = Mapping[str, Mapping[str, Any]]
+"""Values for null options, by the kind of z: `vector` or `subspace` for a dense network, and
+`field` or `residual` for a U-Net."""
+
+DENSE = {"examples": 3_000_000, "batch": 256, "learning_rate": 2e-3, "width": 128, "depth": 3}
+UNET = {"examples": 700_000, "batch": 64, "learning_rate": 3e-3, "width": 16, "depth": 1}
+DEFAULTS: Defaults = {
+    "vector": DENSE | {"crop": 0, "mean_network": 0.0},
+    "subspace": DENSE | {"crop": 0, "mean_network": 0.0, "batch": 512, "width": 256},
+    "field": UNET | {"crop": 0, "mean_network": 0.0},
+    "residual": UNET | {"crop": 48, "mean_network": 0.0},
+}
+
+
+def auto(description: str, **limits: Any) -> Any:
+    """An option that is null until the method has seen the pairs, and has its type from then on."""
+    return Field(None, description=description, **limits)
 
 
 class BudgetOptions(Options):
-    """Where a value is null, the method picks one to suit the layout of x."""
+    former_names = {"effort": "budget_scale"}
 
-    examples: int | None = Field(None, ge=1, description="training budget, in examples seen")
-    effort: float = Field(1.0, gt=0, description="multiplies that budget")
+    examples: int = auto("training budget, in examples seen", ge=1)
+    budget_scale: float = Field(1.0, gt=0, description="multiplies that budget")
     seconds: float | None = Field(None, gt=0, description="a wall-clock budget in its place")
-    batch: int | None = Field(None, ge=2, le=2**16, description="examples in a step")
-    learning_rate: float | None = Field(None, gt=0, description="Adam's largest step size")
+    batch: int = auto("examples in a step", ge=2, le=2**16)
+    learning_rate: float = auto("Adam's largest step size", gt=0)
     fresh_noise: bool = Field(True, description="redraw the noise in y for each batch, if known")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         "auto", description="auto is bfloat16 where the hardware has it"
     )
 
 
-class TrainingOptions(BudgetOptions):
-    width: int | None = Field(None, ge=4, le=4096, description="units, or first-level channels")
+class LearningOptions(BudgetOptions):
+    former_names = BudgetOptions.former_names | {"centre": "mean_network"}
 
-
-class NetworkOptions(TrainingOptions):
+    representation: Literal["auto", "standard", "range", "logarithmic", "subspace", "residual"] = (
+        Field("auto", description="how a network sees x")
+    )
     network: Literal["auto", "dense", "unet"] = Field(
-        "auto", description="auto is dense for vectors and low-rank fields"
+        "auto", description="auto is dense for vectors and subspaces"
     )
-    depth: int | None = Field(None, ge=1, le=32, description="blocks: in all, or at each level")
-    crop: int | None = Field(None, ge=8, description="the side of a `local` training window")
+    width: int = auto("units, or first-level channels", ge=4, le=4096)
+    depth: int = auto("blocks: in all, or at each level", ge=1, le=32)
+    crop: int = auto("the side of a training window on a residual; 0 for whole fields", ge=0)
+    mean_network: float = auto("the budget's share for a network of E[x | y]", ge=0, lt=1)
+    spread_bands: int = Field(1, ge=0, le=2, description="rescaled around a mean network")
+    mask_layers: int = Field(0, ge=0, le=16, description="of the head that outputs a field itself")
+    block_loss: float = Field(0.0, ge=0, description="the weight of 4 x 4 means in a field's loss")
 
+    @property
+    def kind(self) -> str:
+        """Which of the `Defaults` apply, once the representation and the network are chosen."""
+        if self.representation in ("subspace", "residual"):
+            return self.representation
+        return "vector" if self.network == "dense" else "field"
 
-class CentredOptions(NetworkOptions):
-    centre: float | None = Field(
-        None, ge=0, lt=1, description="on a grid, the share of the budget for a regression"
-    )
+    def described(self) -> str:
+        """For the note under a table."""
+        network = "dense network" if self.network == "dense" else "U-Net"
+        parts = ("mean_network", "spread_bands", "mask_layers", "block_loss")
+        used = (f"{name}={value:g}" for name in parts if (value := getattr(self, name)))
+        return ", ".join([f"{network}, representation={self.representation}", *used])

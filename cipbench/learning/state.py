@@ -12,10 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from cipbench.learning.muon import Muon
+from cipbench.learning.networks.network import Network
 
 if TYPE_CHECKING:
     from cipbench.learning.training import Recipe
-    from cipbench.store.files import Arrays
+    from cipbench.support.files import Arrays
 
 OVERFITTED = 1.005  # a held-out loss this far above its lowest is more than noise
 
@@ -83,15 +84,9 @@ class TrainingState:
 def _optimizers(
     network: nn.Module, recipe: Recipe, dtype: torch.dtype
 ) -> list[torch.optim.Optimizer]:
-    """AdamW, with Muon on a U-Net's hidden layers if the recipe asks. An MLP gains nothing."""
-    muon = recipe.muon and any(isinstance(layer, nn.Conv2d) for layer in network.modules())
-    kernels = {
-        name: weight
-        for name, weight in network.named_parameters()
-        if muon
-        and "head" not in name
-        and (weight.ndim == 4 or ("across" in name and weight.ndim == 2))
-    }
-    rest = [weight for name, weight in network.named_parameters() if name not in kernels]
+    """AdamW, with Muon on the weights that the networks declare for it, if the recipe allows."""
+    parts = (part for part in network.modules() if recipe.muon and isinstance(part, Network))
+    kernels = dict.fromkeys(weight for part in parts for weight in part.muon_weights())
+    rest = [weight for weight in network.parameters() if weight not in kernels]
     adam = torch.optim.AdamW(rest, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)
-    return [adam, Muon(kernels.values(), dtype, recipe.weight_decay)] if kernels else [adam]
+    return [adam, Muon(kernels, dtype, recipe.weight_decay)] if kernels else [adam]

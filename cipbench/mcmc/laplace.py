@@ -9,6 +9,7 @@ from scipy.optimize import OptimizeResult, least_squares
 
 from cipbench.interfaces.latents import Latents
 from cipbench.mcmc.mixture import Mixture
+from cipbench.mcmc.options import McmcOptions
 from cipbench.mcmc.rejection import until_enough
 
 CANDIDATES, FEWEST_STARTS, MOST_STARTS = 1024, 3, 32
@@ -17,7 +18,9 @@ SAME_MODE, RIVAL_MODE = 10.0, 20.0  # in chi-square above the best
 STEP = 1e-3  # of finite differences, in prior standard deviations
 
 
-def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixture:
+def laplace(
+    latents: Latents, y: np.ndarray, options: McmcOptions, rng: np.random.Generator
+) -> Mixture:
     """The curvature at the best modes found, widened so that tempering meets the modes next door.
 
     Least squares starts from the draws of the prior that fit best. It restarts until the best
@@ -60,8 +63,8 @@ def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixtur
             and 2 * (fits[1].cost - fits[0].cost) < SAME_MODE
         ):
             break
-    if latents.rivals:
-        # A rival's basin can be too small for any start, but it lies along a valley. So hold each
+    if options.other_modes:
+        # Another mode can be too small for any start, but it lies along a valley. So hold each
         # loosely known parameter far to one side while the others follow, and then let it go.
         best, exact = fits[0], partial(latents.residuals, y=y)
         loose = np.linalg.inv(best.jac.T @ best.jac).diagonal() > FIRM**2
@@ -78,7 +81,7 @@ def laplace(latents: Latents, y: np.ndarray, rng: np.random.Generator) -> Mixtur
         new = all(np.linalg.norm(mode.jac @ (fit.x - mode.x)) > 3 for mode in modes)
         if new and 2 * (fit.cost - fits[0].cost) < RIVAL_MODE:
             modes.append(fit)
-    slopes = np.array([mode.jac[:-size] for mode in modes]) / latents.widening
+    slopes = np.array([mode.jac[:-size] for mode in modes]) / options.widening
     factors = sd[:, None] * np.linalg.cholesky(np.linalg.inv(slopes.mT @ slopes + np.eye(size)))
     places = centre + sd * np.array([mode.x for mode in modes])
     return Mixture(np.full(len(modes), 1 / len(modes)), places, factors)

@@ -9,3 +9,5 @@ class McmcOptions(Options):
     chains: int = Field(64, ge=4, le=4096, description="chains run as one batch")
     jumps: int = Field(10, ge=1, le=1000, description="independence steps in a sweep")
     max_sweeps: int = Field(4096, ge=16, description="where to stop without convergence")
+    other_modes: bool = Field(False, description="after least squares, search along its valleys")
+    widening: float = Field(1.5, ge=1, description="of the curvature at each mode, for the start")

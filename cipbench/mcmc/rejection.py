@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cipbench.errors import RunError
+from cipbench.support.errors import RunError
 
 BATCH, MAX_BATCHES = 20_000, 500
 

@@ -29,7 +29,7 @@ def explore(
     """
     y = y.astype(float)
     if latents.least_squares:
-        latents = Rebased(latents, laplace(latents, y, rng))
+        latents = Rebased(latents, laplace(latents, y, options, rng))
     population = temper(latents, y, options.population, options.components, rng).z
     starts = rng.choice(population, options.chains)
     if truth is not None:

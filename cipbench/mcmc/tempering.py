@@ -6,10 +6,10 @@ Every mode that the prior's draws can see is found, with about its right weight.
 import numpy as np
 from scipy.optimize import brentq
 
-from cipbench.errors import RunError
 from cipbench.interfaces.latents import Latents
 from cipbench.mcmc.chains import Chains, Moves
 from cipbench.mcmc.mixture import Mixture
+from cipbench.support.errors import RunError
 
 KEPT_SHARE = 0.4  # of the effective population, at each rise in beta
 MAX_STAGES = 500

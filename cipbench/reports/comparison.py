@@ -3,9 +3,9 @@
 import json
 from dataclasses import asdict
 
-from cipbench.regression.comparison import Comparison, Finding
 from cipbench.reports.formats import as_markdown_table, as_text_table
 from cipbench.reports.tables import Table, number
+from cipbench.results.comparison import Comparison, Finding
 
 ORDER = ("regression", "inconclusive", "improved", "new", "passed")
 HEADER = ["verdict", "problem", "method", "measure", "old", "new", "change", "could see"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cipbench.store.files import atomic
+from cipbench.support.files import atomic
 
 BAR = 40  # characters
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cipbench.interfaces.problem import Problem
-from cipbench.store.files import Arrays, atomic
+from cipbench.support.files import Arrays, atomic
 
 MARGINALS = 10
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from tabulate import tabulate
 
-from cipbench.reports.ranking import Board
 from cipbench.reports.tables import TEXT_COLUMNS, Table, table, values
+from cipbench.results.ranking import Board
 
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

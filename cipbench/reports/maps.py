@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.image import imsave
 
 from cipbench.reports.plots import data_url
-from cipbench.reports.ranking import Row
 from cipbench.reports.tables import number
-from cipbench.store.files import Arrays, read_arrays
+from cipbench.results.ranking import Row
 from cipbench.store.records import preview_path
+from cipbench.support.files import Arrays, read_arrays
 
 MOST_CHANNELS = 4
 BULK = 99.5  # the percentile of a map that its scale must reach

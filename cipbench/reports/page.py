@@ -7,8 +7,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cipbench.reports import plots
 from cipbench.reports.maps import maps
-from cipbench.reports.ranking import Board
 from cipbench.reports.tables import TEXT_COLUMNS, table
+from cipbench.results.ranking import Board
 
 PLOTTED = 12  # rows of a table, from the top
 

@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cipbench.reports.ranking import Row
-from cipbench.reports.tables import heading
+from cipbench.results.ranking import Row, heading
 from cipbench.scores.summary import CHECKS
 
 COLORS = [

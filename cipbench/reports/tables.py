@@ -3,18 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cipbench.reports.ranking import FEWEST_CASES, Board, Row
-from cipbench.store.identity import precision_of
+from cipbench.results.identity import group, precision_of
+from cipbench.results.ranking import FEWEST_CASES, HEADINGS, Board, Row, heading
 
-HEADINGS = {
-    "energy_distance": "energy distance",
-    "energy_score": "energy score",
-    "nrmse": "nRMSE",
-    "mean_error": "mean error",
-    "std_error": "std error",
-    "crps": "CRPS",
-    "spread_skill": "spread/skill",
-}
 UNSET = (None, "", "auto", [None, None])  # options that a caption leaves out
 LATER_COLUMNS = (
     "train s",
@@ -78,6 +69,8 @@ def table(board: Board) -> Table:
         legend = "; ".join(f"{number}: {name}" for number, name in enumerate(machines, start=1))
         notes = [f"Compare times only within a machine. {legend}."]
     columns["flags"] = [_flags(row) for row in rows]
+    for built, alike in group(rows, lambda row: row.architecture or "").items():
+        notes += [f"{', '.join(row.name for row in alike)}: {built}."] * bool(built)
     if reduced := [row.name for row in rows if _precision(row) == "bfloat16"]:
         notes.append(f"In bfloat16: {', '.join(reduced)}.")
     if warm_up:
@@ -102,10 +95,6 @@ def table(board: Board) -> Table:
     return Table(_caption(board), list(columns), cells, notes)
 
 
-def heading(metric: str) -> str:
-    return HEADINGS.get(metric, metric.replace("_", " "))
-
-
 def values(board: Board) -> list[dict[str, Any]]:
     """Each row with the keys of a record, for JSON and CSV."""
     shared = ("problem", "method", "label", "preset", "split", "fingerprint", "command")
@@ -123,6 +112,7 @@ def values(board: Board) -> list[dict[str, Any]]:
             "reference_cases": board.reference_cases,
             "status": row.status,
             "flags": _flags(row),
+            "architecture": row.architecture,
             "metrics": row.metrics,
             "checks": row.checks,
             "seconds": row.seconds,

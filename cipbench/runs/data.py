@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cipbench.arrays import real
-from cipbench.errors import RunError
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.problem import Cases, Pairs, Problem, ProblemOptions
-from cipbench.progress import progress
 from cipbench.runs import room
 from cipbench.runs.plugins import seeded
-from cipbench.seeds import stream
 from cipbench.store import objects
-from cipbench.store.files import Arrays, digest, read_arrays, write_arrays
 from cipbench.store.source import core_digest
+from cipbench.support.arrays import real
+from cipbench.support.errors import RunError
+from cipbench.support.files import Arrays, digest, read_arrays, write_arrays
+from cipbench.support.progress import progress
+from cipbench.support.seeds import stream
 
 if TYPE_CHECKING:
     from cipbench.runs.plan import Task
@@ -31,9 +31,11 @@ SIZES = ProblemOptions.model_fields
 
 def data_key(task: Task, split: str) -> str:
     # The number of cases or draws changes no pair, unless the problem's own code reads it.
-    own = {k: v for k, v in task.keyed.values.items() if k not in SIZES or k in task.source.names}
+    own = {
+        k: v for k, v in task.keyed.values.items() if k not in SIZES or k in task.simulator.names
+    }
     return digest(
-        task.source.digest, core_digest("runs.data"), own, split, _count(task.problem, split)
+        task.simulator.digest, core_digest("runs.data"), own, split, _count(task.problem, split)
     )
 
 
@@ -50,7 +52,7 @@ def simulate(entries: Entries, task: Task, split: str) -> Entry:
         named = objects.fingerprint(arrays) if exact else fingerprint(arrays["x"], arrays["y"])
         return {**reading, "fingerprint": named}
 
-    return entries.obtain("data", data_key(task, split), build, task.files)
+    return entries.obtain("data", data_key(task, split), build, task.simulator_files)
 
 
 def require_room_for_pairs(problem: Problem, count: int, store: Path | None = None) -> None:

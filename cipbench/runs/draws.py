@@ -1,8 +1,8 @@
-"""The reference and sample phases: one file of draws for each case."""
+"""The sample phase."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,125 +10,74 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from cipbench.arrays import real
-from cipbench.errors import RunError
-from cipbench.interfaces.meter import Meter, total
 from cipbench.interfaces.method import Method, NoDraws
-from cipbench.machine import Machine
-from cipbench.progress import progress
+from cipbench.runs.cases import Piece, for_each_case
 from cipbench.runs.data import read_pairs
 from cipbench.runs.fits import load
-from cipbench.runs.plugins import seeded
-from cipbench.runs.training import sample
-from cipbench.seeds import stream
-from cipbench.store.checkpoint import read_piece, write_piece
-from cipbench.store.files import Arrays, digest, read_arrays
+from cipbench.runs.machine import Machine
+from cipbench.runs.training import sample, takes_batches
 from cipbench.store.source import core_digest
+from cipbench.support.errors import RunError
+from cipbench.support.files import digest
+from cipbench.support.seeds import stream
 
 if TYPE_CHECKING:
-    from cipbench.runs.plan import Cell, Task
+    from cipbench.runs.plan import Cell
     from cipbench.store.entries import Entries, Entry
 
-
-def reference(entries: Entries, task: Task, cases: Entry) -> Entry | None:
-    """Each case's reference moments, and the draws that energy distances are taken to."""
-    problem, count = task.problem, task.problem.options.reference_draws
-    if "reference" not in problem.offers():
-        return None
-
-    def one(index: int, y: np.ndarray) -> Arrays:
-        with seeded(type(problem), "reference", index):
-            posterior = problem.reference(y)
-            if posterior is None:
-                return {}
-            made = *posterior.moments(), posterior.yardstick(count, stream("reference", index))
-        mean, std, draws = (real(part, f"'{problem.name}' gave a reference") for part in made)
-        return {"draws": draws.astype(np.float32), "mean": mean, "std": std}
-
-    def build(folder: Path) -> dict[str, Any]:
-        with task.running():
-            return _for_each_case(f"Reference for {problem.name}", folder, cases, Meter(), one)
-
-    key = digest(cases.name, cases.info["fingerprint"], core_digest("runs.draws"), count)
-    return entries.obtain("references", key, build, task.files)
+BATCH_VALUES = 2**25  # of the draws that one call of `sample_batch` makes
 
 
 def draw(entries: Entries, cell: Cell, fit: Entry, cases: Entry, machine: Machine) -> Entry:
     count = cell.task.problem.options.draws
 
     def build(folder: Path) -> dict[str, Any]:
-        def one(index: int, y: np.ndarray) -> Arrays:
-            try:
-                return {"draws": draw_case(method, y, count, cell.seed, index)}
-            except NoDraws:
-                return {}
-
+        y = read_pairs(cases).y
         with cell.running():
-            meter = machine.meter()
-            method = load(cell, fit, machine, meter)
-            info = _for_each_case(f"Sampling with {cell.label}", folder, cases, meter, one)
-            return {
-                **info,
-                "threads": torch.get_num_threads(),
-                "peak_memory": machine.peak_memory(),
-            }
+            method = load(cell, fit, machine, meter := machine.meter())
+            info = for_each_case(
+                f"Sampling with {cell.label}",
+                folder,
+                batches_of(method, len(y), count),
+                meter,
+                lambda group: draw_cases(method, y, group, count, cell.seed),
+            )
+            return info | {"threads": torch.get_num_threads(), "peak_memory": machine.peak_memory()}
 
-    key = digest(
-        fit.folder.name,
-        fit.digest,
-        cases.name,
-        cases.info["fingerprint"],
-        core_digest("runs.draws"),
-        cell.keyed("sample").values,
-        count,
-        asdict(machine),
-    )
+    code = core_digest("runs.draws"), cell.oracle and cell.task.reference.digest
+    inputs = fit.folder.name, fit.digest, cases.name, cases.info["fingerprint"]
+    key = digest(inputs, code, cell.keyed("sample").values, count, asdict(machine))
     return entries.obtain("draws", key, build, cell.files)
 
 
+def batches_of(method: Method, cases: int, count: int) -> list[range]:
+    """One case at a time, unless the method has its own `sample_batch`."""
+    room = BATCH_VALUES // (count * math.prod(method.problem.x.shape))
+    size = max(room, 1) if takes_batches(method) else 1
+    return [range(start, min(start + size, cases)) for start in range(0, cases, size)]
+
+
+def draw_cases(method: Method, y: np.ndarray, group: range, count: int, seed: int) -> list[Piece]:
+    """The draws for y[group], each case's from its own stream, checked. They share the cost."""
+    rngs = [stream("sample", method.name, seed, index) for index in group]
+    method.meter.reset()
+    try:
+        drawn = sample(method, y[group.start : group.stop], count, rngs, seed, group.start)
+    except NoDraws:
+        return [({}, reading) for reading in method.meter.shares(len(group))]
+    if drawn.shape != (len(group), *(expected := (count, *method.problem.x.shape))):
+        cases = f"{len(group)} cases of " * (len(drawn) != len(group))
+        shape = drawn.shape if cases else drawn.shape[1:]
+        raise RunError(f"'{method.name}' drew shape {shape}; expected {cases}{expected}.")
+    drawn = method.problem.x.masked(drawn.astype(np.float32, copy=False))
+    for index, draws in zip(group, drawn, strict=True):
+        if not np.isfinite(draws).all():
+            raise RunError(f"'{method.name}' drew NaN or infinite values for case {index}.")
+    readings = method.meter.shares(len(group)) if takes_batches(method) else [method.meter.read()]
+    return [({"draws": draws}, reading) for draws, reading in zip(drawn, readings, strict=True)]
+
+
 def draw_case(method: Method, y: np.ndarray, count: int, seed: int, index: int) -> np.ndarray:
-    """One case's draws, from that case's own stream, checked."""
-    rng = stream("sample", method.name, seed, index)
-    draws = np.asarray(sample(method, y, count, rng, seed, index), dtype=np.float32)
-    expected = (count, *method.problem.x.shape)
-    if draws.shape != expected:
-        raise RunError(f"'{method.name}' drew shape {draws.shape}; expected {expected}.")
-    draws = method.problem.x.masked(draws)
-    if not np.isfinite(draws).all():
-        raise RunError(f"'{method.name}' drew NaN or infinite values for case {index}.")
-    return draws
-
-
-def read_case(entry: Entry | None, index: int) -> Arrays | None:
-    """One case of a reference or sample phase, or None if it has no draws."""
-    arrays = read_arrays(_case_file(entry.folder, index)) if entry else {}
-    return arrays if "draws" in arrays else None
-
-
-def drawn_by(entry: Entry) -> Iterator[np.ndarray | None]:
-    """Each case's draws in turn."""
-    for index in range(len(list(entry.folder.glob("*.npz")))):
-        yield (read_case(entry, index) or {}).get("draws")
-
-
-def _case_file(folder: Path, index: int) -> Path:
-    return folder / f"{index:05}.npz"
-
-
-def _for_each_case(
-    title: str, folder: Path, cases: Entry, meter: Meter, one: Callable[[int, np.ndarray], Arrays]
-) -> dict[str, Any]:
-    set_up = meter.read()  # making the method and loading its fit
-    measurements, readings = read_pairs(cases).y, []
-    with progress(title, len(list(folder.glob("*.npz"))) / len(measurements)) as show:
-        for index, y in enumerate(measurements):
-            piece = read_piece(_case_file(folder, index))
-            if piece is None:
-                meter.reset()
-                piece = one(index, y), meter.read()
-                write_piece(_case_file(folder, index), *piece)
-                show((index + 1) / len(measurements))
-            readings.append(piece[1])
-    names = sorted({name for reading in readings for name in reading["notes"]})
-    notes = {name: [reading["notes"].get(name) for reading in readings] for name in names}
-    return {**total([set_up, *readings]), "notes": notes}
+    """The same for one measurement (*y), as the case of that number."""
+    cases = np.broadcast_to(y, (index + 1, *y.shape))
+    return draw_cases(method, cases, range(index, index + 1), count, seed)[0][0]["draws"]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from cipbench.interfaces.checkpoint import Checkpoint
 from cipbench.interfaces.meter import Meter, total
-from cipbench.machine import Machine, versions
 from cipbench.runs import training
 from cipbench.runs.data import data_key, read_pairs, simulate
-from cipbench.store.checkpoint import Checkpoint
+from cipbench.runs.machine import Machine, versions
 from cipbench.store.entries import SCRATCH, Entries, Entry
-from cipbench.store.files import digest
 from cipbench.store.source import core_digest
+from cipbench.support.files import digest
 
 if TYPE_CHECKING:
     from cipbench.interfaces.method import Method
@@ -24,15 +25,14 @@ if TYPE_CHECKING:
 
 def fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) -> Entry:
     """The fit made on this machine. Its time and counts include its base's."""
-    base = cell.base and fit(entries, cell.base, machine)
+    base = fit(entries, cell.base, machine) if cell.base else None
 
     def build(folder: Path) -> dict[str, Any]:
         data = simulate(entries, cell.task, "train")
         pairs, meter = read_pairs(data), machine.meter()
         with cell.running():
             context = {
-                "device": machine.device,
-                "base": load(cell.base, base, machine, meter) if cell.base and base else None,
+                **_context(cell, base, machine, meter),
                 "checkpoint": Checkpoint(folder / SCRATCH, meter),
                 "planned_draws": planned_draws,
             }
@@ -45,6 +45,7 @@ def fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) 
             **total([own, inherited]),
             "notes": inherited["notes"] | own["notes"],
             "random": inherited["random"] or own["random"],
+            "base": base and base.digest,
             "sampling": cell.keyed("sample").values,
             "simulate": data.info["seconds"],
             "training": data.info["fingerprint"],
@@ -54,34 +55,49 @@ def fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) 
         }
 
     key = f"{_portable_key(cell)}-{digest(asdict(machine), versions(), base and base.digest)}"
-    shared = entries.obtain("fits", key, build, cell.files)
-    if serves(shared.info, cell, machine):
-        return shared
-    return entries.obtain("fits", f"{key}-{digest(cell.keyed('sample').values)}", build, cell.files)
+    found = entries.obtain("fits", key, build, cell.files)
+    if not serves(replace(found, base=base), cell, machine):
+        key += f"-{digest(cell.keyed('sample').values)}"
+        found = entries.obtain("fits", key, build, cell.files)
+    return replace(found, base=base)
 
 
-def serves(info: dict[str, Any], cell: Cell, machine: Machine) -> bool:
+def serves(fit: Entry, cell: Cell, machine: Machine) -> bool:
     """Whether a fit is the one that this cell's sampling options would give. It is, unless `fit`
     read them, or read something that `__init__` made from them."""
-    if not info["given"] or info["sampling"] == cell.keyed("sample").values:
+    if not (info := fit.info)["given"] or info["sampling"] == cell.keyed("sample").values:
         return True
     if "sample_options" in info["given"]:
         return False
     with cell.running():
-        start = training.starting_point(cell.create(Meter(), device=machine.device))
+        start = training.starting_point(
+            cell.create(Meter(), **_context(cell, fit.base, machine, Meter()))
+        )
     return bool(info["given"].items() <= start.items())
 
 
 def any_fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) -> Entry:
     """The newest stored fit from any machine, or else a new one."""
-    stored = (
-        one for one in entries.find("fits", _portable_key(cell)) if serves(one.info, cell, machine)
-    )
-    return next(stored, None) or fit(entries, cell, machine, planned_draws)
+    return next(_stored(entries, cell, machine), None) or fit(entries, cell, machine, planned_draws)
 
 
 def load(cell: Cell, fit: Entry, machine: Machine, meter: Meter) -> Method:
-    return training.load(cell, fit.folder, fit.info["lost"], meter, machine.device)
+    context = _context(cell, fit.base, machine, meter)
+    return training.load(cell, fit.folder, fit.info["lost"], meter, **context)
+
+
+def _context(cell: Cell, base: Entry | None, machine: Machine, meter: Meter) -> dict[str, Any]:
+    loaded = load(cell.base, base, machine, meter) if cell.base and base else None
+    return {"device": machine.device, "base": loaded}
+
+
+def _stored(entries: Entries, cell: Cell, machine: Machine) -> Iterator[Entry]:
+    """With the very base that each was made from."""
+    for found in entries.find("fits", _portable_key(cell)):
+        bases = _stored(entries, cell.base, machine) if cell.base else ()
+        one = replace(found, base=next((b for b in bases if b.digest == found.info["base"]), None))
+        if bool(one.base) == bool(cell.base) and serves(one, cell, machine):
+            yield one
 
 
 def _portable_key(cell: Cell) -> str:

@@ -11,20 +11,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cipbench.errors import InputError, needs_extra, require_choice, unknown
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.method import Context, Method
 from cipbench.interfaces.options import Options
-from cipbench.interfaces.plugin import PRESETS, Plugin
+from cipbench.interfaces.plugin import PRESETS, Plugin, Presets
 from cipbench.interfaces.problem import CAPABILITIES, Problem
 from cipbench.interfaces.view import ProblemView
 from cipbench.registry import MethodLike, ProblemLike, registry
 from cipbench.runs.plugins import running, seeded
-from cipbench.store.files import digest
 from cipbench.store.inputs import Files, Keyed, existing, reading
 from cipbench.store.objects import attributes, fingerprint
 from cipbench.store.origins import is_built_in
+from cipbench.store.parts import METHODS, REFERENCE, SCORES
 from cipbench.store.source import Source, plugin_source
+from cipbench.store.state import DefaultSaver
+from cipbench.support.errors import InputError, needs_extra, require_choice, unknown
+from cipbench.support.files import digest
 
 Settings = Mapping[str, Any]
 """Values by `problem.KEY`, `method.KEY` or `NAME.KEY`, as `--set` takes them."""
@@ -38,6 +40,11 @@ class Task:
     problem: Problem
     preset: str
     source: Source
+    """All of it, which its scores depend on."""
+    reference: Source
+    """The same without its scores."""
+    simulator: Source
+    """And without its reference."""
     opened: tuple[str, ...] = ()
     """The files that the problem read when it was made."""
 
@@ -53,6 +60,10 @@ class Task:
     @property
     def files(self) -> Files:
         return {**self.source.files, **self.keyed.files}
+
+    @property
+    def simulator_files(self) -> Files:
+        return {**self.simulator.files, **self.keyed.files}
 
     def running(self) -> AbstractContextManager[None]:
         return running(type(self.problem))
@@ -87,7 +98,7 @@ class Cell:
             with suppress(Exception), self.running():  # the run will fail, and say why
                 declared = self.create(Meter()).files()
         registry().prefer(self.method)
-        return plugin_source(self.method, declared)
+        return plugin_source(self.method, declared, unused=SCORES)
 
     @cached_property
     def _keyed(self) -> dict[str, Keyed]:
@@ -100,10 +111,19 @@ class Cell:
     def files(self) -> Files:
         """All that the keys of its phases cover."""
         own = {**self.source.files, **self.keyed("fit").files, **self.keyed("sample").files}
-        return {**(self.base or self.task).files, **own}
+        return {**(self.base.files if self.base else self.task.simulator_files), **own}
+
+    @property
+    def chain(self) -> list["Cell"]:
+        """Itself and all that it builds on."""
+        return [self, *(self.base.chain if self.base else ())]
+
+    @property
+    def learns(self) -> bool:
+        return any(link.method.fit is not Method.fit for link in self.chain)
 
     def running(self) -> AbstractContextManager[None]:
-        bases = _chain(self.method)[1:]
+        bases = (link.method for link in self.chain[1:])
         return running(self.method, type(self.task.problem), *bases)
 
     def create(self, meter: Meter, **context: Any) -> Method:
@@ -111,7 +131,7 @@ class Cell:
         view = ProblemView(self.task.problem, meter, self.oracle)
         options = (one.model_copy(deep=True) for one in (self.fit_options, self.sample_options))
         with seeded(self.method, "init", self.seed, device=context.get("device", "cpu")):
-            return self.method(Context(view, meter, **context), *options)
+            return self.method(Context(view, meter, DefaultSaver(), **context), *options)
 
 
 def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
@@ -119,7 +139,7 @@ def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
     require_choice("preset", preset, PRESETS)
     if preset == "paper" and preset not in cls.presets:
         raise InputError(f"No paper has published a setting for the problem '{cls.name}'.")
-    values = {**cls.presets.get(preset, {}), **scoped(settings, "problem")}
+    values = {**layered(preset, cls.presets), **scoped(settings, "problem")}
     with reading({}) as opened:
         instance = make_problem(cls, cls.Options.parse(cls.name, values))
     state = {} if is_built_in(cls) else attributes(instance)
@@ -131,7 +151,9 @@ def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
         if name != "options"
         and not (isinstance(value, str | Path) and existing(str(value)) in named)
     }
-    task = Task(instance, preset, plugin_source(cls, instance.files(), state), tuple(opened))
+    unused = METHODS, METHODS | SCORES, METHODS | SCORES | REFERENCE
+    whole, *parts = (plugin_source(cls, instance.files(), state, names) for names in unused)
+    task = Task(instance, preset, whole, parts[0], parts[1], tuple(opened))
     task.keyed  # noqa: B018 (the files as they are now, which is as the problem read them)
     return task
 
@@ -160,9 +182,9 @@ def plan_cells(
     rows = [digest(cls.name, shown_attributes(cls)) for cls in classes]
     if twins := [cls.name for cls, row in zip(classes, rows, strict=True) if rows.count(row) > 1]:
         raise InputError(f"Two of the methods are named '{twins[0]}'. Give each its own `name`.")
-    named = {link.name for cls in classes for link in _chain(cls)}
-    require_scopes(settings, ["problem", "method", *named])
     cells = [_cell(task, cls, seed, settings, scoped(settings, "method")) for cls in classes]
+    named = {link.method.name for cell in cells for link in cell.chain}
+    require_scopes(settings, ["problem", "method", *named])
     return cells if label is None else [replace(cells[0], label=valid_label(label))]
 
 
@@ -210,9 +232,18 @@ def plan_anchors(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def preset_values(task: Task, cls: type[Method]) -> Settings:
-    """A method's own preset, under what the problem holds for it."""
-    tables = (cls.presets, task.problem.method_presets.get(cls.name, {}))
-    return {key: value for table in tables for key, value in table.get(task.preset, {}).items()}
+    """A method's own preset, under the problem's tuning for it, under its own for the problem."""
+    return layered(task.preset, cls.presets, *_tuning(task.problem, cls))
+
+
+def layered(preset: str, *tables: Presets) -> dict[str, Any]:
+    return {
+        k: v for name in ("all", preset) for one in tables for k, v in one.get(name, {}).items()
+    }
+
+
+def _tuning(problem: Problem, cls: type[Method]) -> tuple[Presets, Presets]:
+    return problem.method_presets.get(cls.name, {}), cls.problem_presets.get(problem.name, {})
 
 
 def require_scopes(settings: Settings, scopes: Sequence[str]) -> None:
@@ -230,7 +261,16 @@ def valid_label(label: str) -> str:
     return label
 
 
-def _cell(task: Task, cls: type[Method], seed: int, settings: Settings, own: Settings) -> Cell:
+def _cell(
+    task: Task,
+    cls: type[Method],
+    seed: int,
+    settings: Settings,
+    own: Settings,
+    tuned: Settings | None = None,
+    above: Sequence[type[Method]] = (),
+) -> Cell:
+    """For a base, `own` and `tuned` are what the methods `above` it had no option for."""
     problem, preset = task.problem, task.preset
     if missing := sorted(cls.needs - problem.offers()):
         lacks = " and ".join(CAPABILITIES.get(need, need) for need in missing)
@@ -238,32 +278,54 @@ def _cell(task: Task, cls: type[Method], seed: int, settings: Settings, own: Set
     require_extra(cls)
     kinds = (cls.FitOptions, cls.SampleOptions)
     keys = [key for kind in kinds for key in kind.model_fields]
-    if preset == "paper" and keys and preset not in problem.method_presets.get(cls.name, {}):
+    if (
+        preset == "paper"
+        and keys
+        and not above
+        and not any(preset in one for one in _tuning(problem, cls))
+    ):
         published = [name for name, presets in problem.method_presets.items() if preset in presets]
         raise InputError(
             f"No paper has published a setting for '{cls.name}' on '{problem.name}'. "
             f"Methods that have one: {', '.join(published) or 'none'}."
         )
-    values = {**preset_values(task, cls), **scoped(settings, cls.name), **own}
-    sizes = {key: values.pop(key) for key in SIZES if key in values}
-    if sizes := scoped({k: v for k, v in sizes.items() if k not in settings}, "problem"):
-        task = task.resized(sizes)
-    for key in values:
-        if key not in keys:
-            if key in problem.Options.model_fields:
-                raise InputError(f"'{key}' is an option of the problem: --set problem.{key}=V.")
-            raise unknown(f"{cls.name} option", key, keys)
-    fit, sample = (
-        kind.parse(cls.name, {k: v for k, v in values.items() if k in kind.model_fields})
-        for kind in kinds
+    tuned, own = (
+        {**preset_values(task, cls), **(tuned or {})},
+        {**scoped(settings, cls.name), **own},
     )
-    base = _cell(task, _chain(cls)[1], seed, settings, {}) if cls.builds_on else None
-    return Cell(task, cls, fit, sample, seed, cls.name, base)
+    sizes = {key: table.pop(key) for table in (tuned, own) for key in SIZES if key in table}
+    if sizes := scoped({k: v for k, v in sizes.items() if k not in settings}, "problem"):
+        task = task if above else task.resized(sizes)
+    fit, sample, rest = split_options(cls, [*tuned.items(), *own.items()])
+    if name := cls.base_name(fit):
+        if not issubclass(base := registry().method(name), cls.base_type) or base in (*above, cls):
+            kind = cls.base_type.__name__ if cls.base_type is not object else "other method"
+            raise InputError(f"'{cls.name}' cannot build on '{name}': it needs a {kind}.")
+        passed = ({key: table[key] for key in rest if key in table} for table in (own, tuned))
+        built = _cell(task, base, seed, settings, next(passed), next(passed), (*above, cls))
+        return Cell(task, cls, fit, sample, seed, cls.name, built)
+    for key in rest:
+        if key in problem.Options.model_fields:
+            raise InputError(f"'{key}' is an option of the problem: --set problem.{key}=V.")
+        keys += [
+            k
+            for one in above
+            for k in {**one.FitOptions.model_fields, **one.SampleOptions.model_fields}
+        ]
+        raise unknown(f"{[*above, cls][0].name} option", key, set(keys))
+    return Cell(task, cls, fit, sample, seed, cls.name, None)
 
 
-def _chain(cls: type[Method]) -> list[type[Method]]:
-    """A method and all that it builds on."""
-    return [cls, *_chain(registry().method(cls.builds_on))] if cls.builds_on else [cls]
+def split_options(
+    cls: type[Method], values: Sequence[tuple[str, Any]]
+) -> tuple[Options, Options, dict[str, Any]]:
+    """A method's fit and sampling options, and the rest. Later values stand over earlier ones."""
+    rest, parsed = dict(values), []
+    for kind in (cls.FitOptions, cls.SampleOptions):
+        names = {key: key for key in kind.model_fields} | kind.former_names
+        parsed.append(kind.parse(cls.name, {names[k]: v for k, v in values if k in names}))
+        rest = {key: value for key, value in rest.items() if key not in names}
+    return parsed[0], parsed[1], rest
 
 
 def scoped(settings: Settings, scope: str) -> dict[str, Any]:

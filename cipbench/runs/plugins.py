@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from cipbench.errors import RunError, located
 from cipbench.interfaces.plugin import Plugin
-from cipbench.process import isolated
 from cipbench.registry import registry
-from cipbench.seeds import global_seed, stream
 from cipbench.store.origins import is_built_in
 from cipbench.store.source import overlook_changes, reach_of
+from cipbench.support.errors import RunError, located
+from cipbench.support.process import isolated
+from cipbench.support.seeds import global_seed, stream
 
 
 @contextmanager

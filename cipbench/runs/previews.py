@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cipbench.runs.data import read_pairs
-from cipbench.store.files import if_writable, write_arrays
 from cipbench.store.records import Record, preview_path
+from cipbench.support.files import if_writable, write_arrays
 
 if TYPE_CHECKING:
     from cipbench.interfaces.problem import Problem

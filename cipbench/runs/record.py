@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 from cipbench.interfaces.meter import COUNTS
 from cipbench.interfaces.options import Options
-from cipbench.machine import Machine, versions
 from cipbench.registry import registry
-from cipbench.runs.plan import Cell, Settings, preset_values, scoped, shown_attributes
+from cipbench.runs.machine import Machine, versions
+from cipbench.runs.plan import Cell, Settings, layered, preset_values, scoped, shown_attributes
 from cipbench.scores.summary import summarise
 from cipbench.store.entries import Entry
-from cipbench.store.files import digest
 from cipbench.store.records import Record
+from cipbench.support.files import digest
 
 Phases = dict[str, Entry]
 PHASES = ("simulate", "reference", "train", "sample", "score")
@@ -28,7 +28,7 @@ def make_record(
 ) -> Record:
     problem = cell.task.problem
     info = {name: phases[name].info if name in phases else {} for name in PHASES}
-    scores = info["score"] or summarise([])
+    scores = info["score"] or summarise([], {})
     seconds = {name: info[name].get("seconds") for name in PHASES}
     if info["train"]:
         seconds["simulate"] += info["train"]["simulate"]
@@ -166,14 +166,12 @@ def _command(cell: Cell, split: str, machine: Machine) -> str:
     words = ["cipbench", "run", *_task_words(cell, split), "--method", cell.method.name]
     words += ["--seed", str(cell.seed), "--device", machine.device]
     words += ["--label", cell.label] if cell.label != cell.method.name else []
-    link: Cell | None = cell
-    while link:
+    for link in cell.chain:
         for options in (link.fit_options, link.sample_options):
             values = options.model_dump(mode="json")
             words += _changes(
                 link.method.name, options, preset_values(link.task, link.method), values
             )
-        link = link.base
     return shlex.join(words)
 
 
@@ -181,11 +179,11 @@ def _task_words(cell: Cell, split: str) -> list[str]:
     problem, preset, files = cell.task.problem, cell.task.preset, registry().files
     words = ["--problem", problem.name, "--preset", preset]
     words += ["--split", split] if split != "test" else []
-    used = (type(problem), cell.method, *registry().scores.values())
+    used = (type(problem), *(link.method for link in cell.chain), *registry().scores.values())
     for path in dict.fromkeys(files[cls] for cls in used if cls in files):
         words += ["--plugin", str(path)]
     sizes = scoped(preset_values(cell.task, cell.method), "problem")
-    defaults = {**problem.presets.get(preset, {}), **sizes}
+    defaults = {**layered(preset, problem.presets), **sizes}
     return [*words, *_changes("problem", problem.options, defaults, problem.recorded_options())]
 
 

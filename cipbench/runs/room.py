@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from cipbench.errors import InputError
+from cipbench.support.errors import InputError
 
 if TYPE_CHECKING:
     from cipbench.interfaces.problem import Problem

@@ -1,24 +1,30 @@
 """Takes one cell through every phase, to a record."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cipbench.errors import InputError, located
-from cipbench.machine import Machine
-from cipbench.progress import say
+import numpy as np
+
 from cipbench.runs import room
+from cipbench.runs.cases import drawn_by
 from cipbench.runs.data import data_key, require_room_for_pairs, simulate
-from cipbench.runs.draws import draw, drawn_by, reference
+from cipbench.runs.draws import draw
 from cipbench.runs.fits import fit
+from cipbench.runs.machine import Machine
 from cipbench.runs.plan import Cell
 from cipbench.runs.previews import save_preview
 from cipbench.runs.record import Phases, make_record
+from cipbench.runs.references import reference
 from cipbench.runs.scoring import score
-from cipbench.store.entries import Absent, Entries, Lookup
-from cipbench.store.files import is_disk_error
+from cipbench.store.entries import Absent, Entries, Entry, Lookup
 from cipbench.store.records import Record, preview_path, write_record
+from cipbench.support.errors import InputError, located
+from cipbench.support.files import is_disk_error
+from cipbench.support.progress import say
 
+Drawn = tuple[str, Callable[[], Iterable[np.ndarray | None]]]
+"""A digest of some draws, and a way to go through each case's."""
 NO_MEMORY = ("MemoryError", "can't allocate memory", "bad_alloc")  # from Python, CUDA and torch
 
 
@@ -29,7 +35,7 @@ def run_cell(
     the cell runs `alone`. A disk that takes no more is no fault of the cell, and is only raised."""
     phases: Phases = {}
     try:
-        _run_phases(entries, cell, split, machine, phases)
+        run_phases(entries, cell, split, machine, phases)
     except Exception as error:
         if is_disk_error(error, entries.root):
             raise
@@ -69,7 +75,7 @@ def stored_phases(store: Lookup, cell: Cell, split: str, machine: Machine) -> Ph
     """The phases that a run would reuse."""
     phases: Phases = {}
     with suppress(Absent):
-        _run_phases(store, cell, split, machine, phases)
+        run_phases(store, cell, split, machine, phases)
     return phases
 
 
@@ -126,11 +132,28 @@ def _has_reference(cell: Cell) -> bool:
     return "reference" in cell.task.problem.offers()
 
 
-def _run_phases(entries: Entries, cell: Cell, split: str, machine: Machine, done: Phases) -> None:
+def run_phases(
+    entries: Entries,
+    cell: Cell,
+    split: str,
+    machine: Machine,
+    done: Phases,
+    outside: Callable[[Entry], Drawn] | None = None,
+    with_reference: bool = True,
+) -> Phases:
+    """Adds each phase in turn to those that are `done`, which may hold a fit.
+
+    `outside` is shown the cases, and gives draws in place of any fit.
+    """
     task, sizes = cell.task, cell.task.problem.options
     done["simulate"] = cases = simulate(entries, task, split)
-    if exact := reference(entries, task, cases):
+    given = outside and outside(cases)
+    if exact := reference(entries, task, cases) if with_reference else None:
         done["reference"] = exact
-    done["train"] = fit(entries, cell, machine, sizes.cases * sizes.draws)
-    done["sample"] = drawn = draw(entries, cell, done["train"], cases, machine)
-    done["score"] = score(entries, task, cases, exact, drawn.digest, lambda: drawn_by(drawn))
+    if not given:
+        if "train" not in done:
+            done["train"] = fit(entries, cell, machine, sizes.cases * sizes.draws)
+        done["sample"] = drawn = draw(entries, cell, done["train"], cases, machine)
+        given = drawn.digest, lambda: drawn_by(drawn)
+    done["score"] = score(entries, task, cases, exact, *given)
+    return done

@@ -3,34 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cipbench.arrays import real
-from cipbench.errors import located
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.read_only import read_only
-from cipbench.process import isolated
-from cipbench.progress import progress, say
+from cipbench.interfaces.score import Case, Reference, Score
 from cipbench.registry import registry
+from cipbench.runs.cases import read_case
 from cipbench.runs.data import read_pairs
-from cipbench.runs.draws import read_case
 from cipbench.runs.plugins import running, seeded
-from cipbench.scores.case import score_case
-from cipbench.scores.summary import summarise
-from cipbench.seeds import stream
-from cipbench.store.files import digest
+from cipbench.scores.built_in import BUILT_IN, ProblemsOwn
+from cipbench.scores.summary import Values, reduced, summarise, values_of
+from cipbench.store.origins import is_built_in
 from cipbench.store.source import Source, core_digest, plugin_source
+from cipbench.support.errors import located
+from cipbench.support.files import digest
+from cipbench.support.process import isolated
+from cipbench.support.progress import progress, say
+from cipbench.support.seeds import stream
 
 if TYPE_CHECKING:
-    from cipbench.interfaces.problem import Pairs, Problem
-    from cipbench.interfaces.score import Score
     from cipbench.runs.plan import Task
     from cipbench.store.entries import Entries, Entry
+
+COPIED = ("draws", "x", "y", "reference", "annotations", "rng")
 
 
 def score(
@@ -43,50 +46,66 @@ def score(
 ) -> Entry:
     """Score one case at a time, so that memory does not grow with the cases."""
     problem, offers = task.problem, task.problem.offers()
-    extras = {name: cls for name, cls in registry().scores.items() if cls.needs <= offers}
-    sources = {name: _source(cls) for name, cls in extras.items()}
+    extras = [cls for cls in registry().scores.values() if cls.needs <= offers]
+    sources = {cls.name: _source(cls) for cls in extras}
+    own = [cls for cls in problem.own_scores if cls.needs <= offers]
 
-    def each_case() -> Iterator[tuple[int, np.ndarray | None, Pairs]]:
+    def each_case() -> Iterator[Case | None]:
         pairs = read_pairs(cases)
-        return ((i, draws, pairs) for i, draws in zip(range(len(pairs.x)), drawn(), strict=True))
+        for i, draws in zip(range(len(pairs.x)), drawn(), strict=True):
+            stored = read_case(reference, i)
+            exact = Reference(stored["draws"], stored["mean"], stored["std"]) if stored else None
+            known = None if pairs.annotations is None else pairs.annotations[i]
+            seen = pairs.x[i], pairs.y[i], exact, known, stream("ties", i)
+            yield None if draws is None else Case(problem, draws, *seen)
 
     def build(folder: Path) -> dict[str, Any]:
-        meter, values, plugged = Meter(), [], _PluggedIn(extras, problem)
-        with running(type(problem), *extras.values()), progress("Scoring") as show:
-            for index, draws, pairs in each_case():
-                case: dict[str, float] = {}
-                if draws is not None:
-                    x, y = pairs.x[index], pairs.y[index]
-                    known = () if pairs.annotations is None else (pairs.annotations[index],)
-                    exact, rng = read_case(reference, index), stream("ties", index)
-                    case = plugged.values(index, draws, x, y)
-                    with seeded(type(problem), "score", index):
-                        case |= score_case(problem, draws, x, y, exact, rng, *known)
-                values.append(case)
-                show((index + 1) / len(pairs.x))
-        for broken in plugged.broken:  # a mean over the first cases would mislead
-            for case in values:
-                case.pop(broken, None)
-        digests = {name: source.digest for name, source in sources.items()}
-        return {**summarise(values), **meter.read(), "broken": plugged.broken, "sources": digests}
+        meter, metrics = Meter(), dict[str, float]()
+        # Where two give the same name, the later one stands.
+        columns = [_Column(cls, cls in extras) for cls in (*extras, ProblemsOwn, *own, *BUILT_IN)]
+        with running(type(problem), *extras), progress("Scoring") as show:
+            for index, case in enumerate(each_case()):
+                with seeded(type(problem), "score", index):
+                    for column in columns:
+                        column.add(index, case)
+                show((index + 1) / problem.options.cases)
+            for column in columns:
+                metrics |= column.reduce()
+        sound = (column.values for column in columns if column.failed_at is None)
+        merged = [
+            {k: v for part in parts for k, v in part.items()} for parts in zip(*sound, strict=True)
+        ]
+        return {
+            **summarise(merged, metrics),
+            **meter.read(),
+            "broken": {c.cls.name: c.failed_at for c in columns if c.failed_at is not None},
+            "sources": {
+                name: sources[c.cls.name].digest
+                for c in columns[: len(extras)]
+                for name in (c.cls.name, *c.names)
+            },
+        }
 
     def still_broken(entry: Entry) -> bool:
         """A failure is never taken from the store: each is tried again, on the case it came at."""
-        for name, failed_at in entry.info["broken"].items():
-            index, draws, pairs = next(islice(each_case(), failed_at, None))
-            plugged = _PluggedIn({name: extras[name]}, problem)
-            with running(type(problem), extras[name]):
-                plugged.values(index, np.asarray(draws), pairs.x[index], pairs.y[index])
-            if not plugged.broken:
+        for cls in (cls for cls in extras if cls.name in entry.info["broken"]):
+            column, index = _Column(cls, True), entry.info["broken"][cls.name]
+            with running(type(problem), cls):
+                column.add(index, next(islice(each_case(), index, None)))
+            if column.failed_at is None:
                 return False
         return True
 
-    inputs = (cases.name, reference and reference.digest, draws_digest, sorted(offers))
-    key = digest(*inputs, {k: v.digest for k, v in sources.items()}, core_digest("runs.scoring"))
+    inputs = cases.name, reference and reference.digest, draws_digest, sorted(offers)
+    code = (
+        task.source.digest,
+        {k: v.digest for k, v in sources.items()},
+        core_digest("runs.scoring"),
+    )
     files = dict(task.files)
     for source in sources.values():
         files |= source.files
-    return entries.obtain("scores", key, build, files, still_broken)
+    return entries.obtain("scores", digest(inputs, code), build, files, still_broken)
 
 
 def _source(cls: type[Score]) -> Source:
@@ -96,33 +115,44 @@ def _source(cls: type[Score]) -> Source:
     return plugin_source(cls, declared)
 
 
-class _PluggedIn:
-    """A score that breaks is reported and dropped. Each gets copies, so it can spoil no other."""
+class _Column:
+    """One score's values so far. A user's gets copies, so that it can spoil no other. One that is
+    `optional` is reported and left out if it breaks: a mean over some cases would mislead."""
 
-    def __init__(self, classes: dict[str, type[Score]], problem: Problem) -> None:
-        self._classes, self._problem = classes, problem
-        self._made: dict[str, tuple[Score, Problem]] = {}
-        self.broken: dict[str, int] = {}
-        """The case at which each failed."""
+    def __init__(self, cls: type[Score], optional: bool) -> None:
+        self.cls, self._optional = cls, optional
+        self.values: list[Values] = []
+        self.names: list[str] = []
+        self.failed_at: int | None = None
+        self._made: tuple[Score, Any] | None = None
 
-    def values(self, index: int, *arrays: np.ndarray) -> dict[str, float]:
-        """For the draws, x and y of a case."""
-        values = {}
-        for name, cls in self._classes.items():
-            if name in self.broken:
-                continue
-            registry().prefer(cls)
-            try:
-                with isolated(cls.torch_settings), seeded(cls, "score", index):
-                    if name not in self._made:
-                        self._made[name] = cls(), read_only(self._problem)
-                    score, problem = self._made[name]
-                    draws, x, y = (array.copy() for array in arrays)
-                    value = score(draws, x, y, problem)
-                    values[name] = float(
-                        real(value, "It came back") if np.iscomplexobj(value) else value
-                    )
-            except (Exception, SystemExit) as error:
-                say(f"The score '{name}' failed, and is left out: {located(error)}")
-                self.broken[name] = index
-        return values
+    def add(self, index: int, case: Case | None) -> None:
+        self.values.append({})
+        if case is None or self.failed_at is not None:
+            return
+        with self._guarded(index):
+            self._made = self._made or (self.cls(), read_only(case.problem))
+            if not is_built_in(self.cls):
+                copies = {k: deepcopy(getattr(case, k)) for k in COPIED}
+                case = replace(case, problem=self._made[1], **copies)
+            self.values[-1] = values_of(self._made[0], case)
+
+    def reduce(self) -> Values:
+        if self._made and self.failed_at is None:
+            with self._guarded(0):
+                self.names = list(metrics := reduced(self._made[0], self.values))
+                return metrics
+        return {}
+
+    @contextmanager
+    def _guarded(self, index: int) -> Iterator[None]:
+        if not self._optional:
+            yield
+            return
+        registry().prefer(self.cls)
+        try:
+            with isolated(self.cls.torch_settings), seeded(self.cls, "score", index):
+                yield
+        except (Exception, SystemExit) as error:
+            say(f"The score '{self.cls.name}' failed, and is left out: {located(error)}")
+            self.failed_at = index

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from cipbench.errors import RunError
 from cipbench.interfaces.method import Method
 from cipbench.store.objects import Reach, is_torch
 from cipbench.store.source import reach_of
+from cipbench.support.errors import RunError
 
 _unfitted: dict[tuple[str, str], Any] = {}
 """By label and digest: what a variable held before a fit gave it that value. A second fit may

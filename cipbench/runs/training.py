@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from cipbench.arrays import real
-from cipbench.errors import RunError
 from cipbench.interfaces.meter import Meter, total
 from cipbench.interfaces.method import Method, observe
 from cipbench.interfaces.view import TrainingData
 from cipbench.runs.plugins import seeded
 from cipbench.runs.shared_state import SharedState
-from cipbench.seeds import stream
-from cipbench.store.objects import fingerprint
+from cipbench.store.objects import as_array, fingerprint
 from cipbench.store.origins import is_built_in
-from cipbench.store.state import Snapshot, altered, lost, own_attributes
+from cipbench.store.state import DefaultSaver, Snapshot, altered, lost, own_attributes
+from cipbench.support.arrays import real
+from cipbench.support.errors import RunError
+from cipbench.support.seeds import stream
 
 if TYPE_CHECKING:
     from cipbench.interfaces.problem import Pairs
@@ -57,11 +57,13 @@ def train(cell: Cell, pairs: Pairs, folder: Path, meter: Meter, **context: Any) 
         observe(method, None)
         is_random = _generators(rng, device) != unused
 
-    fitted, notes = Snapshot(method), method.context.fitting
-    notes.kept = {
+    fitted, saver = Snapshot(method), method.context.saver
+    assert isinstance(saver, DefaultSaver)
+    again = {"device": device, "base": context.get("base")}
+    saver.kept = {
         name for name in fitted.digests if name in read or fitted.of(name) != made.of(name)
     }
-    notes.made, notes.on_device = made.objects, device == "cpu" and "device" in read
+    saver.made, saver.on_device = made.objects, device == "cpu" and "device" in read
     meter.reset()
     method.save(folder)
     readings.append(meter.read())
@@ -69,13 +71,13 @@ def train(cell: Cell, pairs: Pairs, folder: Path, meter: Meter, **context: Any) 
         **total(readings),
         "notes": {name: note for reading in readings for name, note in reading["notes"].items()},
         "given": {name: given[name] for name in sorted(read & given.keys())},
-        "lost": _lost(cell, folder, device, notes.kept, made, fitted),
+        "lost": _lost(cell, folder, saver.kept, made, fitted, **again),
         "random": is_random,
     }
 
     def draw() -> np.ndarray:
-        loaded = load(cell, folder, (), Meter(), device)
-        return sample(loaded, first, 2, stream("probe"))
+        loaded = load(cell, folder, (), Meter(), **again)
+        return sample(loaded, first[None], 2, [stream("probe")])
 
     if shared:
         shared.require_unused(draw)
@@ -89,10 +91,12 @@ def starting_point(method: Method, made: Snapshot | None = None) -> dict[str, st
     return {name: fingerprint(held) for name, held in (digests | options).items()}
 
 
-def load(cell: Cell, folder: Path, missing: Collection[str], meter: Meter, device: str) -> Method:
+def load(
+    cell: Cell, folder: Path, missing: Collection[str], meter: Meter, **context: Any
+) -> Method:
     """A new object with the saved fit. Reading an attribute that it is `missing` is an error, where
     it would give the value from before the fit."""
-    method = cell.create(meter, device=device)
+    method, device = cell.create(meter, **context), context["device"]
     with seeded(cell.method, "load", cell.seed, device=device):
         method.load(folder)
     left = {name: own_attributes(method).get(name) for name in missing}
@@ -106,20 +110,29 @@ def load(cell: Cell, folder: Path, missing: Collection[str], meter: Meter, devic
     return method
 
 
+def takes_batches(method: Method) -> bool:
+    return type(method).sample_batch is not Method.sample_batch
+
+
 def sample(
-    method: Method, y: np.ndarray, count: int, rng: np.random.Generator, *name: int
+    method: Method, y: np.ndarray, count: int, rngs: Sequence[np.random.Generator], *name: int
 ) -> np.ndarray:
-    """`name` seeds the global generators."""
+    """(case, count, *x) for y (case, *y). `name` seeds the global generators."""
+    what = f"'{method.name}' made draws"
     with seeded(type(method), "sample", *name, device=method.device):
-        return real(method.sample(y.copy(), count, rng), f"'{method.name}' made draws")
+        if not takes_batches(method):  # which needs no trip to the device
+            [one], [rng] = y, rngs
+            return real(method.sample(one.copy(), count, rng), what)[None]
+        drawn = method.sample_batch(torch.tensor(y, device=method.device), count, rngs)
+        return real(as_array(drawn) if torch.is_tensor(drawn) else drawn, what)
 
 
 def _lost(
-    cell: Cell, folder: Path, device: str, names: set[str], made: Snapshot, fitted: Snapshot
+    cell: Cell, folder: Path, names: set[str], made: Snapshot, fitted: Snapshot, **context: Any
 ) -> list[str]:
     if not names:
         return []
-    method = cell.create(Meter(), device=device)
+    method, device = cell.create(Meter(), **context), context["device"]
     blank = Snapshot(method)
     with seeded(cell.method, "load", cell.seed, device=device):
         method.load(folder)

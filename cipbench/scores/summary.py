@@ -1,43 +1,69 @@
-"""From the values of each case to a record's metrics and checks."""
+"""From the scores' values for each case to a record's metrics and checks."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from cipbench.interfaces.score import Case, Score
 from cipbench.scores.ranks import uniformity
+from cipbench.support.arrays import real
 
 METRICS = ("nrmse", "mean_error", "std_error", "energy_score", "energy_distance", "crps")
 CHECKS = ("spread", "misfit", "roughness")
 LEVEL = 1e-4  # the chance that one check flags an exact sampler
 FAIR_SPREAD = (0.9, 1.1)
-_INGREDIENTS = ("spread", "skill", "clipped", *(f"{check}_rank" for check in CHECKS))
+Values = Mapping[str, float]
 
 
-def summarise(cases: list[dict[str, float]]) -> dict[str, Any]:
-    names = dict.fromkeys([*METRICS, *_INGREDIENTS, *(name for case in cases for name in case)])
-    per_case = {name: [_finite(case.get(name)) for case in cases] for name in names}
-    known = {name: np.array([v for v in per_case[name] if v is not None]) for name in names}
-    means = {name: float(values.mean()) if len(values) else None for name, values in known.items()}
+def values_of(score: Score, case: Case) -> Values:
+    skipped = "reference" in score.needs and case.reference is None
+    return {} if skipped else _named(score, score.values(case))
 
-    # Sums over cases, not a mean of ratios, which would put an exact sampler above 1.
-    skill = known["skill"].sum()
-    spread_skill = math.sqrt(known["spread"].sum() / skill) if skill > 0 else None
-    metrics = {name: mean for name, mean in means.items() if name not in _INGREDIENTS}
-    metrics["spread_skill"] = spread_skill
 
+def reduced(score: Score, cases: Sequence[Values]) -> Values:
+    known = {name: _known(values) for name, values in _per_case(cases).items()}
+    return _named(score, score.reduce(known)) if known else {}
+
+
+def summarise(cases: Sequence[Values], metrics: Values) -> dict[str, Any]:
+    """With every key of a record's scores, even where there was nothing to score."""
+    always = [*METRICS, "spread", "skill", "clipped", *(f"{check}_rank" for check in CHECKS)]
+    per_case = {name: [None] * len(cases) for name in always} | _per_case(cases)
     details: dict[str, dict[str, Any]] = {
-        check: uniformity(ranks) for check in CHECKS if len(ranks := known[f"{check}_rank"])
+        check: uniformity(ranks)
+        for check in CHECKS
+        if len(ranks := _known(per_case[f"{check}_rank"]))
     }
     checks = dict.fromkeys(CHECKS, "not run")
     for check, detail in details.items():
         checks[check] = "failed" if detail["p_value"] < LEVEL else "passed"
     # Ranks also react to the shape of the spread. This check is about its size alone.
-    if spread_skill is not None and FAIR_SPREAD[0] <= spread_skill <= FAIR_SPREAD[1]:
+    if FAIR_SPREAD[0] <= metrics.get("spread_skill", 0) <= FAIR_SPREAD[1]:
         checks["spread"] = "passed"
     if "misfit" in details:
-        details["misfit"]["clipped"] = means["clipped"]
-    return {"metrics": metrics, "checks": checks, "check_details": details, "per_case": per_case}
+        details["misfit"]["clipped"] = float(_known(per_case["clipped"]).mean())
+    columns = {name: _finite(metrics.get(name)) for name in [*METRICS, *metrics, "spread_skill"]}
+    return {"metrics": columns, "checks": checks, "check_details": details, "per_case": per_case}
+
+
+def _named(score: Score, found: Any) -> Values:
+    named = found if isinstance(found, Mapping) else {score.name: found}
+    return {
+        str(name): float(real(value, "It came back") if np.iscomplexobj(value) else value)
+        for name, value in named.items()
+        if value is not None
+    }
+
+
+def _per_case(cases: Sequence[Values]) -> dict[str, Any]:
+    names = dict.fromkeys(name for case in cases for name in case)
+    return {name: [_finite(case.get(name)) for case in cases] for name in names}
+
+
+def _known(values: Sequence[float | None]) -> np.ndarray:
+    return np.array([value for value in values if value is not None])
 
 
 def _finite(value: float | None) -> float | None:

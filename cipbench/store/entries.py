@@ -11,10 +11,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cipbench.errors import InputError
-from cipbench.progress import say
-from cipbench.store.files import UNFINISHED, checksum, digest, replace_folder, sweep, write_json
 from cipbench.store.inputs import Files, reading, unchanged
+from cipbench.support.errors import InputError
+from cipbench.support.files import UNFINISHED, checksum, digest, replace_folder, sweep, write_json
+from cipbench.support.progress import say
 
 MANIFEST = "entry.json"
 SCRATCH = "scratch"  # a subfolder that survives a kill, but is no part of the finished entry
@@ -33,6 +33,8 @@ class Entry:
     """Covers the files and `info`: what depends on this entry puts it in its key."""
     reused: bool
     files: tuple[str, ...] = ()
+    base: "Entry | None" = None
+    """For a fit, the one that it builds on."""
 
     @property
     def reads(self) -> dict[str, str]:

@@ -6,36 +6,17 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
 from cipbench.interfaces.options import Options
 from cipbench.store.audit import listening
-from cipbench.store.files import checksum, digest, write_json
 from cipbench.store.origins import origin
+from cipbench.support.files import content, digest, write_json
 
 Files = Mapping[Path, str]
 """Checksums, by absolute path."""
-SETTLED = 3e9  # ns, after which no file system could give a further change the same time
 SYSTEM = ("/proc/", "/sys/", "/dev/")
-
-
-def content(path: Path) -> str:
-    """A file's checksum, or a word for why it has none. A file is read once while unchanged."""
-    try:
-        status = path.stat()
-        if time.time_ns() - status.st_ctime_ns < SETTLED:
-            return checksum(path)
-        # Unlike the time of modification, that of the last change cannot be set back.
-        return _remembered(path, status.st_ino, status.st_size, status.st_ctime_ns)
-    except OSError as error:
-        return type(error).__name__
-
-
-@lru_cache(maxsize=2**16)
-def _remembered(path: Path, *_: int) -> str:
-    return checksum(path)
 
 
 def files_in(path: Path) -> list[Path]:

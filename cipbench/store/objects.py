@@ -86,10 +86,14 @@ class Reach:
 
     A library's function or class goes by its name. `packages` are installed ones that count as the
     user's, and `named` holds stand-ins for objects that are not to be entered, by their `id`.
+    The members of plugins that are named in `skipped` are passed over.
     """
 
     def __init__(
-        self, packages: Collection[str] = (), named: Mapping[int, str] | None = None
+        self,
+        packages: Collection[str] = (),
+        named: Mapping[int, str] | None = None,
+        skipped: Collection[str] = (),
     ) -> None:
         self.digests: dict[str, str] = {}
         """Of each function, global, closed-over variable and class attribute, by its label."""
@@ -101,7 +105,7 @@ class Reach:
         self.files: set[Path] = set()
         self.imports: set[str] = set()
         """What those functions import or use as a module."""
-        self._packages, self._named = packages, named or {}
+        self._packages, self._named, self._skipped = packages, named or {}, skipped
         self._entered = 0
 
     def add(self, label: str, value: Any) -> "Reach":
@@ -130,6 +134,8 @@ class Reach:
     def _enter_class(self, cls: type) -> None:
         self._note(f"{cls.__qualname__}.__bases__", cls.__bases__)
         for name, value in list(vars(cls).items()):
+            if name in self._skipped and issubclass(cls, Plugin):
+                continue
             if isinstance(value, FunctionType) or not name.startswith(("__", "_abc_")):
                 self._note(f"{cls.__qualname__}.{name}", value, partial(setattr, cls, name))
         self.files |= set(filter(None, [defining_file(cls)] if is_users(cls) else []))
@@ -140,7 +146,10 @@ class Reach:
         # A file's checksum is the same for every version of Python, and bytecode is not.
         filed = file.is_file() and str(file) in RAN and code in _nested(RAN[str(file)])
         self.files |= {file} if filed else set()
-        body = code.co_firstlineno if filed and code.co_name != "<lambda>" else code
+        body: Any = code
+        if filed and code.co_name != "<lambda>":  # its place among those of its name
+            alike = (one for one in _nested(RAN[str(file)]) if one.co_qualname == code.co_qualname)
+            body = sum(one.co_firstlineno < code.co_firstlineno for one in alike)
         self._note(f"{label}.__code__", (body, function.__defaults__, function.__kwdefaults__))
         loaded, imported = _globals_and_imports(code)
         self.imports |= imported

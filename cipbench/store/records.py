@@ -6,9 +6,9 @@ from typing import Any, Literal, NotRequired
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from cipbench.errors import InputError, require_choice
-from cipbench.progress import say
-from cipbench.store.files import if_writable, write_json
+from cipbench.support.errors import InputError, require_choice
+from cipbench.support.files import if_writable, write_json
+from cipbench.support.progress import say
 
 Numbers = dict[str, float | None]
 

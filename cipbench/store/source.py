@@ -1,10 +1,9 @@
 """A digest of the code that a result depends on, as this process runs it."""
 
-import ast
 import glob
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -15,14 +14,16 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-import cipbench
 from cipbench.interfaces.plugin import Plugin
 from cipbench.store.audit import RAN, STARTED
-from cipbench.store.files import digest
-from cipbench.store.inputs import Files, content, files_in
+from cipbench.store.inputs import Files, files_in
 from cipbench.store.objects import PROCESS, Reach, fingerprint, names_in
 from cipbench.store.origins import CORE, defining_file, origin
+from cipbench.store.parts import DATA, HOOKS, MEMBERS, TUNING, imports_of, used
+from cipbench.support.files import content, digest
 
+Imports = Mapping[Path, list[str]]
+SILENT = {CORE / "support" / name for name in ("progress.py", "errors.py")}  # they shape no result
 _texts: dict[Path, tuple[CodeType, bytes]] = {}  # the text that running code was compiled from
 _own_doing: dict[tuple[str, str], str] = {}
 
@@ -36,36 +37,58 @@ class Source:
 
 
 def plugin_source(
-    cls: type[Plugin], declared: Iterable[str] = (), state: Mapping[str, Any] | None = None
+    cls: type[Plugin],
+    declared: Iterable[str] = (),
+    state: Mapping[str, Any] | None = None,
+    unused: frozenset[str] = frozenset(),
 ) -> Source:
     """Covers the plugin's package, what it imports of the core and of local code, the variables
-    that its functions use, the libraries that it imports, its `declared` files and any `state`."""
-    reach = reach_of(cls).add("state", state)
-    code, libraries = code_of(cls, reach)
+    that its functions use, the libraries that it imports, its `declared` files and any `state`.
+
+    Its tuning is left out, since keys hold the options that result. So are the `unused` parts.
+    """
+    unused |= TUNING | HOOKS
+    while True:
+        reach = reach_of(cls, unused).add("state", state)
+        functions = (code for code in reach.code if isinstance(code, FunctionType))
+        names = frozenset().union(*(names_in(function.__code__) for function in functions))
+        if not names & unused & MEMBERS:
+            break
+        unused -= names & MEMBERS
+    code, _ = code_of(cls, reach)
     drop_stale_caches(file for file in code if file.suffix == ".py" and origin(file) == "user")
-    files = {file: _checksum(file) for file in code}
+    modules = {f: _text(f) for f in code if f.suffix == ".py" and CORE not in f.parents}
+    own = {*filter(None, map(defining_file, cls.__mro__)), *reach.files}
+    kept = used({file: text for file, (text, _) in modules.items()}, own, unused)
+    imports = {file: kept.get(file, (b"", []))[1] for file in modules}
+    code, libraries = code_of(cls, reach, imports)
+    apart = {DATA[part] for part in unused & DATA.keys()}
+    files = {
+        file: _checksum(file)
+        for file in code
+        if (
+            file in kept
+            if file in modules
+            else file.suffix == ".py" or not apart & {*file.parts[-2:]}
+        )
+    }
+    cut = {file: sha256(kept[file][0]).hexdigest() for file in kept if modules[file][1]}
     data = [{f: content(f) for f in files_in(Path(p).expanduser().resolve())} for p in declared]
     summary = digest(
         cls.__qualname__,
-        sorted((file.name, held) for file, held in files.items()),
+        sorted((file.name, cut.get(file) or _untuned(file)) for file in files),
         {label: _own_doing.get((label, now), now) for label, now in reach.digests.items()},
         [list(held.values()) for held in data],
         [version(name) for name in cls.depends_on],
         [_versions(name) for name in sorted(libraries)],
     )
-    files |= {file: held[file] for held in data for file in held}
-    functions = (code for code in reach.code if isinstance(code, FunctionType))
-    return Source(summary, files, frozenset().union(*(names_in(f.__code__) for f in functions)))
+    return Source(summary, files | {file: held[file] for held in data for file in held}, names)
 
 
-def core_digest(*modules: str) -> str:
-    """Covers core modules, named as in `scores.case`, and the core modules that they import."""
-    files = [file for module in modules for file in _module_files(CORE, module.split("."))]
-    return digest(sorted((file.name, _checksum(file)) for file in with_imports(files)[0]))
-
-
-def package_digest(module: Path) -> str:
-    return digest([_checksum(file) for file in _package_of(module) if file.suffix == ".py"])
+def core_digest(module: str) -> str:
+    """Covers a core module, named as in `runs.data`, and the core modules that it imports."""
+    files = with_imports(_core_files(module.split(".")))[0]
+    return digest(sorted((file.name, _untuned(file)) for file in files))
 
 
 def drop_stale_caches(files: Iterable[Path]) -> None:
@@ -80,19 +103,22 @@ def drop_stale_caches(files: Iterable[Path]) -> None:
                         cached.unlink()
 
 
-def reach_of(cls: type[Plugin]) -> Reach:
+def reach_of(cls: type[Plugin], unused: Collection[str] = ()) -> Reach:
     files = {parent: defining_file(parent) for parent in cls.__mro__ if issubclass(parent, Plugin)}
     installed = [parent for parent, file in files.items() if file and origin(file) == "library"]
-    return Reach({parent.__module__.partition(".")[0] for parent in installed}).add("", cls)
+    packages = {parent.__module__.partition(".")[0] for parent in installed}
+    return Reach(packages, skipped=unused).add("", cls)
 
 
-def code_of(cls: type[Plugin], reach: Reach) -> tuple[set[Path], set[str]]:
+def code_of(
+    cls: type[Plugin], reach: Reach, imports: Imports | None = None
+) -> tuple[set[Path], set[str]]:
     """A plugin's files, and the libraries that they import."""
     parents = (defining_file(parent) for parent in cls.__mro__ if issubclass(parent, Plugin))
     files = {file for own in {*filter(None, parents), *reach.files} for file in _package_of(own)}
-    used = {name: _resolve(name, None) for name in reach.imports}
-    files, libraries = with_imports(files.union(*used.values()))
-    return files, libraries | {name.partition(".")[0] for name in used if not used[name]}
+    found = {name: _resolve(name, None) for name in reach.imports}
+    files, libraries = with_imports(files.union(*found.values()), imports)
+    return files, libraries | {name.partition(".")[0] for name in found if not found[name]}
 
 
 def overlook_changes(before: Reach, after: Reach) -> None:
@@ -102,15 +128,20 @@ def overlook_changes(before: Reach, after: Reach) -> None:
             _own_doing[label, now] = _own_doing.get((label, then), then)
 
 
-def with_imports(files: Iterable[Path]) -> tuple[set[Path], set[str]]:
-    """With all that they import of cipbench and of local code; and the libraries left out."""
+def with_imports(
+    files: Iterable[Path], imports: Imports | None = None
+) -> tuple[set[Path], set[str]]:
+    """With all that they import of cipbench and of local code; and the libraries left out.
+    `imports` stand in for those of some modules."""
     found, libraries, waiting = set(), set(), list(files)
     while waiting:
         file = waiting.pop()
-        if file not in found:
+        if file not in found and file not in SILENT:
             found.add(file)
             if file.suffix == ".py":
-                for name in _imports(_text(file)[0]):
+                for name in (
+                    imports[file] if imports and file in imports else imports_of(_text(file)[0])
+                ):
                     waiting += (more := _resolve(name, file))
                     if not more and origin(file) != "cipbench":
                         libraries.add(name.partition(".")[0])
@@ -143,6 +174,14 @@ def _checksum(file: Path) -> str:
     return fingerprint(RAN[str(file)]) if str(file) in RAN else PROCESS + content(file)
 
 
+def _untuned(file: Path) -> str:
+    """The checksum, which for a core module is without the presets that plugins inherit."""
+    text, runs = _text(file) if CORE in file.parents else (b"", False)
+    if runs and b"presets" in text:
+        return sha256(used({file: text}, [file], TUNING)[file][0]).hexdigest()
+    return _checksum(file)
+
+
 def _text(file: Path) -> tuple[bytes, bool]:
     """The text of a module, and whether that is surely what runs or would run."""
     code = RAN.get(str(file))
@@ -166,35 +205,13 @@ def _package_of(file: Path) -> list[Path]:
     return files_in(file)
 
 
-@cache
-def _imports(source: bytes) -> list[str]:
-    """Dotted names that a file imports anywhere, but for those used only in annotations."""
-
-    def visit(node: ast.AST) -> Iterator[str]:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            if node.level == 0:  # a relative import stays in its package, which is covered whole
-                yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif not isinstance(node, ast.expr):
-            if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
-                return
-            for child in ast.iter_child_nodes(node):
-                yield from visit(child)
-
-    try:
-        return list(visit(ast.parse(source)))
-    except (SyntaxError, ValueError):  # it will be named if it is ever imported
-        return []
-
-
 def _resolve(name: str, importer: Path | None) -> list[Path]:
     top, *rest = name.split(".")
     if top == "cipbench":
-        if rest and rest[0] in cipbench.EXPORTS:
-            rest = cipbench.EXPORTS[rest[0]].split(".")
         # A script that defines a plugin also runs it, but running is no part of the plugin.
-        return [] if rest[:1] in (["commands"], ["registry"]) else _module_files(CORE, rest)
+        return [
+            f for f in _core_files(rest) if f.parent not in (CORE / "commands", CORE / "registry")
+        ]
     if not top or (importer and CORE in importer.parents) or top in sys.stdlib_module_names:
         return []
     spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(
@@ -209,13 +226,21 @@ def _resolve(name: str, importer: Path | None) -> list[Path]:
     return [file for path in local for file in files_in(path) if file.suffix in (".py", ".so")]
 
 
-def _module_files(root: Path, parts: list[str]) -> list[Path]:
-    """The module that a dotted name lies in."""
-    for count in range(len(parts), 0, -1):
-        file = root.joinpath(*parts[:count]).with_suffix(".py")
-        if file.is_file():
-            return [file]
-    return []
+def _core_files(parts: list[str]) -> list[Path]:
+    """The module of cipbench that a dotted name lies in, or all of a toolkit."""
+    place = CORE
+    for part in parts:
+        for inner in _exports(place).get(part, [part]):
+            if (place := place / inner).with_suffix(".py").is_file():
+                return [place.with_suffix(".py")]
+    return [] if place == CORE else sorted(place.rglob("*.py"))
+
+
+@cache
+def _exports(package: Path) -> dict[str, list[str]]:
+    stub = package / "__init__.pyi"
+    lines = re.findall(r"from \.(\S+) import (\w+)", stub.read_text() if stub.exists() else "")
+    return {name: module.split(".") for module, name in lines}
 
 
 @cache

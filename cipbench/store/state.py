@@ -10,9 +10,10 @@ import json
 import sys
 import weakref
 from collections import OrderedDict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from importlib import import_module
@@ -23,8 +24,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cipbench.errors import RunError
-from cipbench.store.files import WEIGHTS, Arrays, read_arrays, read_weights, write_arrays
 from cipbench.store.objects import (
     HOOKS,
     PLAIN,
@@ -38,6 +37,8 @@ from cipbench.store.objects import (
     uncompiled,
 )
 from cipbench.store.source import code_of, reach_of
+from cipbench.support.errors import RunError
+from cipbench.support.files import WEIGHTS, Arrays, read_arrays, read_weights, write_arrays
 
 if TYPE_CHECKING:
     from cipbench.interfaces.method import Method
@@ -120,32 +121,46 @@ def altered(
     ]
 
 
-def save_state(method: Method, folder: Path) -> None:
-    names, values = method.context.fitting.kept, own_attributes(method)
-    writer = _Writer(method)
-    tree = {name: writer.node(values[name]) for name in values if names is None or name in names}
-    write_arrays(folder / ARRAYS, writer.arrays)
-    (folder / TREE).write_text(json.dumps(tree))
+@dataclass
+class DefaultSaver:
+    """With what the runner saw `fit` do."""
 
+    kept: set[str] | None = None
+    """The attributes that it changed or read; None for all."""
+    made: Mapping[int, object] = field(default_factory=dict)
+    """The objects that were there before it, by their `id`."""
+    on_device: bool = False
+    """Whether its tensors on the CPU are there because `device` said so."""
 
-def load_state(method: Method, folder: Path) -> None:
-    if (folder / WEIGHTS).exists() and not (folder / TREE).exists():  # a model folder of format 1
-        for name, array in read_weights(folder).items():
-            setattr(method, name, array[()])
-        return
-    reader, current = _Reader(method, read_arrays(folder / ARRAYS)), own_attributes(method)
-    for name, node in json.loads((folder / TREE).read_bytes()).items():
-        value = reader.value(node, current.get(name, ABSENT))
-        if value is not ABSENT and name not in HOOKS:
-            setattr(method, name, value)
+    def save(self, method: Method, folder: Path) -> None:
+        names, values = self.kept, own_attributes(method)
+        writer = _Writer(method, self)
+        tree = {
+            name: writer.node(values[name]) for name in values if names is None or name in names
+        }
+        write_arrays(folder / ARRAYS, writer.arrays)
+        (folder / TREE).write_text(json.dumps(tree))
+
+    def load(self, method: Method, folder: Path) -> None:
+        if (folder / WEIGHTS).exists() and not (
+            folder / TREE
+        ).exists():  # a model folder of format 1
+            for name, array in read_weights(folder).items():
+                setattr(method, name, array[()])
+            return
+        reader, current = _Reader(method, read_arrays(folder / ARRAYS)), own_attributes(method)
+        for name, node in json.loads((folder / TREE).read_bytes()).items():
+            value = reader.value(node, current.get(name, ABSENT))
+            if value is not ABSENT and name not in HOOKS:
+                setattr(method, name, value)
 
 
 def _handed(method: Method) -> dict[int, str]:
     """What a new object has its own of. Sampling options count by value, as a fit may read them."""
-    names = ("context", "problem", "meter", "fit_options")
-    return {id(vars(method)[name]): name for name in names if name in vars(method)} | {
-        id(method): "self"
-    }
+    names = ("context", "problem", "meter", "base", "fit_options")
+    return {
+        id(vars(method)[name]): name for name in names if vars(method).get(name) is not None
+    } | {id(method): "self"}
 
 
 class _Names:
@@ -194,8 +209,9 @@ class _Names:
 
 
 class _Writer(_Names):
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, saver: DefaultSaver) -> None:
         super().__init__(method)
+        self._saver = saver
         self.arrays: Arrays = {}
         self._handed = _handed(method)
         self._numbers: dict[int, tuple[int, Any]] = {}
@@ -223,7 +239,7 @@ class _Writer(_Names):
                 "kind": "parameter" if cls is torch.nn.Parameter else "tensor",
                 "dtype": str(value.dtype),
                 "trained": value.requires_grad,
-                "on_device": value.device.type != "cpu" or self.method.context.fitting.on_device,
+                "on_device": value.device.type != "cpu" or self._saver.on_device,
             }
         elif cls in SEQUENCES.values() or cls is torch.Size:
             return {"kind": cls.__name__, "parts": [self.node(item) for item in value]}
@@ -254,7 +270,7 @@ class _Writer(_Names):
                 "kind": "object",
                 "name": name,
                 "named": self.find(*name) is cls,
-                "as_made": id(value) in self.method.context.fitting.made,
+                "as_made": id(value) in self._saver.made,
                 "registers": {key: kind for kind in registers for key in vars(value)[kind].keys()},  # noqa: SIM118
                 "parts": {k: self.node(v) for k, v in made_of.items() if k not in HOOKS},
             }

@@ -67,11 +67,11 @@ def run_in_child(job: Job, setting: Setting, gpu: str | None = None) -> dict[str
 
 
 def _main(request: str) -> None:
-    from cipbench.machine import Machine
     from cipbench.registry import register
+    from cipbench.runs.machine import Machine
     from cipbench.runs.runner import run_cell
     from cipbench.store.entries import Entries
-    from cipbench.store.files import FULL, is_disk_error, write_json
+    from cipbench.support.files import FULL, is_disk_error, write_json
 
     fields, shared, result = json.loads(request)
     job, setting = Job(**fields), Setting(**shared)

@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from cipbench.errors import InputError, describe, needs_extra
 from cipbench.store.entries import last_progress
-from cipbench.store.files import sweep, unfinished
 from cipbench.suites.child import Setting, run_in_child
 from cipbench.suites.file import Slurm
 from cipbench.suites.jobs import Job
+from cipbench.support.errors import InputError, describe, needs_extra
+from cipbench.support.files import sweep, unfinished
 
 with needs_extra("cluster", "A cluster"):
     from dask.system import cpu_count

@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from cipbench.errors import InputError
-from cipbench.machine import Machine
+from cipbench.runs.machine import Machine
 from cipbench.runs.plan import Cell
 from cipbench.runs.runner import run_cell
 from cipbench.store.entries import Entries
 from cipbench.suites.child import Setting, run_in_child
 from cipbench.suites.file import Suite
 from cipbench.suites.jobs import Job
+from cipbench.support.errors import InputError
 
 
 @dataclass(frozen=True)

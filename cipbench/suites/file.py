@@ -18,8 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from cipbench.commands.defaults import PRESET
-from cipbench.errors import InputError, require_choice
+from cipbench.support.defaults import PRESET
+from cipbench.support.errors import InputError, require_choice
 
 MOST_BYTES, MOST_DEPTH, MOST_VALUES = 2**20, 32, 10**5
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, get_args, get_origin
 
-from cipbench.errors import InputError, require_choice
 from cipbench.interfaces.options import Options
 from cipbench.registry import registry
 from cipbench.runs.plan import Cell, Settings, Task, plan_anchors, plan_cells, plan_task, scoped
 from cipbench.suites.file import MethodEntry, ProblemEntry, Suite
+from cipbench.support.errors import InputError, require_choice
 
 MOST_CELLS = 10**4
 

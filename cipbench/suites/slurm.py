@@ -5,8 +5,8 @@ import subprocess
 import time
 from typing import Any
 
-from cipbench.errors import InputError, needs_extra
 from cipbench.suites.file import Slurm
+from cipbench.support.errors import InputError, needs_extra
 
 with needs_extra("cluster", "Slurm"):
     from dask_jobqueue.slurm import SLURMCluster, SLURMJob

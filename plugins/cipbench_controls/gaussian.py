@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cipbench import GaussianNoise, Method, TrainingData
-from cipbench.axes import leading_axes
+from cipbench import GaussianNoise, Method, TrainingData, global_seed
+from cipbench.support.arrays import principal_axes
 
 MAX_RANK = 1024  # of the gain K and of the correlated part of C
 
@@ -55,6 +55,7 @@ def _scale(values: np.ndarray) -> np.ndarray:
 
 def _axes(rows: np.ndarray, rank: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Without those that hold only rounding."""
-    variances, axes = leading_axes(rows, rank, rng)
+    with global_seed(rng):
+        variances, axes = principal_axes(rows, rank)
     keep = variances > 1e-10 * variances[0]
     return variances[keep], axes[:, keep]

@@ -2,53 +2,44 @@
 
 from __future__ import annotations
 
-import json
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from cipbench import Method, Options, hookimpl
-from cipbench.learning.method import LearnedMethod
-from cipbench.learning.options import (
-    AS_PUBLISHED,
-    SMOKE,
-    BudgetOptions,
-    CentredOptions,
-    TrainingOptions,
-)
-from cipbench.store.files import write_json
+from cipbench.learning import BudgetOptions, LearnedMethod, LearningOptions, auto
 
 if TYPE_CHECKING:
-    from pathlib import Path
+    from cipbench.learning import Model
 
-    import numpy as np
-
-    from cipbench import TrainingData
-    from cipbench.learning.model import Model
-
-INHERITED = "teacher.json"
-SHAPING = ("width", "depth", "crop", "centre", "sigma_data")  # what a student inherits
+ON_A_GRID = {"weight_decay": 0.15, "sigma_data": 0.5, "steps": 10, "sigma_min": 0.05}
 
 
 class Csgm(LearnedMethod):
     """A conditional score model with a few-step solver."""
 
     name = "csgm"
-    presets = {"smoke": SMOKE | {"steps": 6}, "gpu": {"effort": 8}}
+    presets = {**LearnedMethod.presets, "smoke": {**LearnedMethod.presets["smoke"], "steps": 6}}
+    defaults = {
+        "vector": {"learning_rate": 4e-3, "weight_decay": 0.1, "width": 96, "depth": 4}
+        | {"sigma_typical": 0.2, "sigma_data": 1.0, "steps": 32, "sigma_min": 0.003},
+        "subspace": {"weight_decay": 0.0}
+        | {"sigma_typical": 1.0, "sigma_data": 0.05, "steps": 12, "sigma_min": 0.1},
+        "field": ON_A_GRID | {"examples": 680_000, "mean_network": 0.8, "sigma_typical": 1.5},
+        "residual": ON_A_GRID | {"examples": 900_000, "mean_network": 0.65, "sigma_typical": 2.0},
+    }
 
-    class FitOptions(CentredOptions):
-        weight_decay: float | None = Field(None, ge=0, description="of both optimisers")
-        sigma_typical: float | None = Field(
-            None, gt=0, description="median noise level in training"
-        )
-        sigma_data: float | None = Field(None, gt=0, description="below this the denoiser keeps x")
+    class FitOptions(LearningOptions):
+        weight_decay: float = auto("of both optimisers", ge=0)
+        sigma_typical: float = auto("median noise level in training", gt=0)
+        sigma_data: float = auto("below this the denoiser keeps z", gt=0)
 
     class SampleOptions(Options):
-        steps: int | None = Field(None, ge=2, le=1000, description="network evaluations a draw")
-        sigma_min: float | None = Field(None, gt=0, lt=4, description="the last noise level")
+        steps: int = auto("network evaluations a draw", ge=2, le=1000)
+        sigma_min: float = auto("the last noise level", gt=0, lt=4)
 
     def model_class(self) -> type[Model]:
-        from cipbench_csgm.tuned import ScoreModel
+        from cipbench_csgm.score_model import ScoreModel
 
         return ScoreModel
 
@@ -58,32 +49,24 @@ class CsgmFast(LearnedMethod):
 
     name = "csgm-fast"
     builds_on = "csgm"
-    presets = {"smoke": {"examples": 256, "batch": 16}, "gpu": {"effort": 8}}
+    presets = {**LearnedMethod.presets, "smoke": {"examples": 256, "batch": 16}}
+    defaults = {
+        "vector": {"examples": 1_000_000, "sigma_middle": 0.5},
+        "subspace": {"examples": 1_600_000, "learning_rate": 6e-4, "sigma_middle": 2.0},
+        "field": {"examples": 12_000, "batch": 16, "learning_rate": 1e-3, "sigma_middle": 1.5},
+        "residual": {"examples": 16_000, "batch": 16, "learning_rate": 1e-3, "sigma_middle": 1.5},
+    }
 
     class FitOptions(BudgetOptions):
-        sigma_middle: float | None = Field(None, gt=0, description="where the two steps meet")
+        sigma_middle: float = auto("where the two steps meet", gt=0)
+
+    class ModelOptions(Csgm.FitOptions, FitOptions):
+        pass
 
     def model_class(self) -> type[Model]:
         from cipbench_csgm.distilled import DistilledModel
 
         return DistilledModel
-
-    def model_options(self) -> dict[str, Any]:
-        return self._inherited | super().model_options()
-
-    def fit(self, data: TrainingData, rng: np.random.Generator) -> None:
-        assert isinstance(self.base, Csgm)
-        teacher = vars(self.base.model.options)
-        self._inherited = {key: teacher.get(key) for key in SHAPING}
-        super().fit(data, rng)
-
-    def save(self, folder: Path) -> None:
-        write_json(folder / INHERITED, self._inherited)
-        super().save(folder)
-
-    def load(self, folder: Path) -> None:
-        self._inherited = json.loads((folder / INHERITED).read_bytes())
-        super().load(folder)
 
 
 class CsgmNcsn(LearnedMethod):
@@ -96,10 +79,17 @@ class CsgmNcsn(LearnedMethod):
         # A draw takes hundreds of network evaluations, so two cores can afford only a few.
         "cpu": {"problem.cases": 16, "problem.draws": 32},
         "gpu": {"problem.cases": 16, "width": 32, "batch": 128, "examples": 1_500_000},
-        "paper": AS_PUBLISHED | {"width": 128},
+        "paper": {"fresh_noise": False, "precision": "float32", "anneal": False, "width": 128},
+    }
+    defaults = {
+        kind: {"examples": 80_000, "batch": 16, "crop": 0} for kind in ("field", "residual")
     }
 
-    class FitOptions(TrainingOptions):
+    class FitOptions(LearningOptions):
+        representation: Literal["standard", "range", "logarithmic", "residual"] = Field(
+            "range", description="how the network sees x"
+        )
+        network: Literal["unet"] = Field("unet", description="NCSNv2 is one")
         size: Literal["small", "large"] = Field("large", description="four stages or five")
         sigma_max: float | None = Field(None, gt=0, description="sigma_1; derived if null")
         sigma_min: float = Field(0.01, gt=0, description="sigma_L, for x scaled to [0, 1]")

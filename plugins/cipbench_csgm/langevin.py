@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 from torch import Generator, Tensor
 
-from cipbench.learning.batches import normal
+from cipbench.learning import normal
 
 OUTERMOST = 2048  # points searched for the largest distance
 

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cipbench.learning.blocks import instance_moments, per_channel
+from cipbench.learning import per_channel
+from cipbench.learning.networks.blocks import instance_moments
 
 # Each stage: its width over the first, whether it halves the grid, and its dilation.
 STAGES = {

@@ -7,17 +7,27 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from cipbench import Method, hookimpl
-from cipbench.learning.method import LearnedMethod
-from cipbench.learning.options import AS_PUBLISHED, SMOKE, CentredOptions
+from cipbench.learning import LearnedMethod, LearningOptions, auto
 
 if TYPE_CHECKING:
-    from cipbench.learning.model import Model
+    from cipbench.learning import Model
 
 
-class GanOptions(CentredOptions):
-    latent_size: int | None = Field(None, ge=1, le=4096, description="the size of z")
-    critic_steps: int | None = Field(None, ge=1, description="critic steps to a generator step")
-    penalty: float | None = Field(None, ge=0, description="the gradient penalty's weight")
+def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
+    """Both GANs get the same networks and budget."""
+    dense, unet = {"batch": 256, "learning_rate": 1e-3}, {"batch": 16, "learning_rate": 5e-4}
+    return {
+        "vector": dense | own,
+        "subspace": dense | own | {"examples": 4_000_000},
+        "field": unet | own | {"examples": 604_000, "mean_network": 0.9},
+        "residual": unet | own | {"examples": 720_000, "mean_network": 0.81},
+    }
+
+
+class GanOptions(LearningOptions):
+    latent_size: int = auto("the size of the generator's noise vector", ge=1, le=4096)
+    critic_steps: int = auto("critic steps to a generator step", ge=1)
+    penalty: float = auto("the gradient penalty's weight", ge=0)
     penalty_share: float = Field(0.25, gt=0, le=1, description="of each batch, to take it on")
     activation: Literal["silu", "elu", "leaky_relu"] = Field("silu", description="in both networks")
     plain: bool = Field(False, description="U-Nets at full resolution, with no dense layer")
@@ -26,13 +36,17 @@ class GanOptions(CentredOptions):
 
 class Gan(LearnedMethod):
     FitOptions = GanOptions
-    presets = {"smoke": SMOKE | {"learning_rate": 1e-3}, "gpu": {"effort": 4}}
+    presets = {
+        "smoke": {**LearnedMethod.presets["smoke"], "learning_rate": 1e-3},
+        "gpu": {"budget_scale": 4},
+    }
 
 
 class Cwgan(Gan):
     """A conditional WGAN whose critic sees pairs of fields, against mode collapse."""
 
     name = "cwgan"
+    defaults = gan_defaults(penalty=10.0, critic_steps=5, latent_size=8)
 
     def model_class(self) -> type[Model]:
         from cipbench_cwgan.cwgan import PairGan
@@ -46,9 +60,12 @@ class Cgan(Gan):
     name = "cgan"
     presets = {
         **Gan.presets,
-        "paper": AS_PUBLISHED
-        | {"network": "unet", "centre": 0, "plain": True, "width": 32, "penalty_share": 1.0},
+        "paper": {"fresh_noise": False, "precision": "float32", "anneal": False, "penalty_share": 1}
+        | {"network": "unet", "mean_network": 0, "mask_layers": 0, "plain": True, "width": 32},
     }
+    defaults = gan_defaults(penalty=1.0, critic_steps=2, latent_size=32)
+    # Instance normalisation learned on crops would be wrong for whole fields.
+    defaults["residual"] |= {"crop": 0, "batch": 4, "examples": 90_000}
 
     def model_class(self) -> type[Model]:
         from cipbench_cwgan.cgan import FullPenaltyGan

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from cipbench.learning.blocks import instance_moments, per_channel
-from cipbench_cwgan.gan import GanModel, gan_defaults
+from cipbench.learning import per_channel
+from cipbench.learning.networks.blocks import instance_moments
+from cipbench_cwgan.gan import GanModel
 
 
 class ConditionalInstanceNorm(nn.Module):
@@ -41,9 +42,6 @@ class LayerNorm(nn.Module):
 class FullPenaltyGan(GanModel):
     slots, penalises_y, drift, noise_field = 1, True, 0.0, False
     generator_norm, critic_norm = ConditionalInstanceNorm, LayerNorm
-    defaults = gan_defaults(penalty=1.0, critic_steps=2, latent_size=32)
-    # Instance normalisation learned on crops would be wrong for whole fields.
-    defaults["local"] |= {"crop": 4096, "batch": 4, "examples": 90_000}
 
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         return x, self.generate(y, generator)

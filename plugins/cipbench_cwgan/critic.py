@@ -7,8 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from cipbench.learning.blocks import Blocks, Design, conv3x3
-from cipbench.learning.networks import DenseNet, GridEmbedding, Kind, Shape, level_grids, patches
+from cipbench.learning.networks.blocks import Blocks, Design, conv3x3
+from cipbench.learning.networks.network import DenseNet
+from cipbench.learning.networks.unet import GridEmbedding, Kind, Shape, level_grids, patches
 
 
 class DenseCritic(DenseNet):

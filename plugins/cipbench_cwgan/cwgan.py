@@ -7,8 +7,8 @@ A generator that ignores its noise shows the critic two equal fields, which no r
 import torch
 from torch import Generator, Tensor
 
-from cipbench.learning.blocks import Modulation
-from cipbench_cwgan.gan import GanModel, gan_defaults
+from cipbench.learning.networks.blocks import Modulation
+from cipbench_cwgan.gan import GanModel
 
 
 def pair_up(x: Tensor, g1: Tensor, g2: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,7 +21,6 @@ def pair_up(x: Tensor, g1: Tensor, g2: Tensor) -> tuple[Tensor, Tensor]:
 class PairGan(GanModel):
     slots, penalises_y, drift, noise_field = 2, False, 1e-3, True
     generator_norm, critic_norm = Modulation, None
-    defaults = gan_defaults(penalty=10.0, critic_steps=5, latent_size=8)
 
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         return pair_up(x, *self.generate(torch.cat([y, y]), generator).chunk(2))

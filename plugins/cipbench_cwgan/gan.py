@@ -7,18 +7,23 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from cipbench.learning.batches import Batches, normal
-from cipbench.learning.blocks import Design, per_channel
-from cipbench.learning.centred import CentredModel
-from cipbench.learning.codes import Code
-from cipbench.learning.method import LearnedMethod
-from cipbench.learning.networks import kind_for, network_for
-from cipbench.learning.training import Objective, Recipe, train
+from cipbench.learning import (
+    Batches,
+    Design,
+    Model,
+    Objective,
+    Recipe,
+    Setup,
+    Trainer,
+    autocast,
+    normal,
+    per_channel,
+)
+from cipbench_cwgan import GanOptions
 from cipbench_cwgan.critic import DenseCritic, GridCritic, gradient_penalty
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -28,21 +33,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
-    """Both GANs get the same networks and budget in each layout."""
-    dense = {"batch": 256, "learning_rate": 1e-3, "depth": 3, **own}
-    grid = {"batch": 16, "learning_rate": 5e-4, "width": 16, "depth": 1, **own}
-    return {
-        "vector": {"examples": 3_000_000, "width": 128, **dense},
-        "subspace": {"examples": 4_000_000, "width": 256, **dense},
-        "grid": {"examples": 604_000, "centre": 0.9, **grid},
-        "local": {"examples": 720_000, "centre": 0.81, "crop": 48, **grid},
-    }
-
-
-class GanModel(CentredModel):
-    # These give the centre the steps that the score model's takes.
-    centre_recipe = Recipe(weight_decay=0.15, batch_factor=4, rate_factor=6)
+class GanModel(Model):
+    options: GanOptions
     slots: ClassVar[int]
     """How many fields the critic sees at once."""
     penalises_y: ClassVar[bool]
@@ -52,45 +44,38 @@ class GanModel(CentredModel):
     generator_norm: ClassVar[type[nn.Module]]
     critic_norm: ClassVar[type[nn.Module] | None]
 
-    def __init__(self, method: LearnedMethod, x_code: Code, y_code: Code) -> None:
-        super().__init__(method, x_code, y_code)
-        options, (size, *grid) = self.options, self.window
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        options, (size, *grid) = self.options, setup.window
         activation = ACTIVATIONS[options.activation]
         design = Design(
             options.width, options.depth, options.latent_size, self.generator_norm, activation
         )
-        kind = "plain" if options.plain else kind_for(x_code.layout)
-        self.generator = network_for(
-            x_code.shape,
-            self.given,
-            design,
-            self.noise_field,
-            kind=kind,
-            pattern=None if options.plain or self.centre else x_code.pattern,
-        )
+        kind = "plain" if options.plain else setup.unet
+        self.generator = setup.network(design, takes_z=self.noise_field, outputs_x=True, unet=kind)
         design = replace(design, style_size=0, norm=self.critic_norm if grid else None)
         self.critic = (
-            GridCritic((self.slots * size, *grid), self.given, design, kind)
+            GridCritic((self.slots * size, *grid), setup.y_shape, design, kind)
             if grid
-            else DenseCritic(self.slots * size, y_code.shape[0], design)
+            else DenseCritic(self.slots * size, setup.y_shape[0], design)
         )
 
     @abstractmethod
     def real_and_fake(self, x: Tensor, y: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         """What the critic should score high and low, for one batch."""
 
-    def noise(self, count: int, y: Tensor, generator: Generator) -> tuple[Tensor | None, Tensor]:
-        field = self.noise_like_x(count, y, generator) if self.noise_field else None
+    def noises(self, count: int, y: Tensor, generator: Generator) -> tuple[Tensor | None, Tensor]:
+        field = self.noise(count, y, generator) if self.noise_field else None
         return field, normal((count, self.options.latent_size), generator)
 
     def generate(self, y: Tensor, generator: Generator) -> Tensor:
-        field, z = self.noise(len(y), y, generator)
+        field, z = self.noises(len(y), y, generator)
         return self.generator(field, self.generator.embed(y), z)
 
     def critic_loss(self, batches: Batches, generator: Generator) -> Tensor:
         x, y = batches.draw(self.options.batch, generator)
         count = math.ceil(self.options.penalty_share * len(x))
-        with self.autocast():
+        with autocast(self.options, x.device.type):
             with torch.no_grad():
                 real, fake = self.real_and_fake(x, y, generator)
             high, low = self.critic(torch.cat([real, fake]), torch.cat([y, y])).chunk(2)
@@ -101,13 +86,17 @@ class GanModel(CentredModel):
 
     def generator_loss(self, batches: Batches, generator: Generator) -> Tensor:
         x, y = batches.draw(self.options.batch, generator)
-        with self.autocast():
+        with autocast(self.options, x.device.type):
             real, fake = self.real_and_fake(x, y, generator)
             loss = -self.critic(fake, y).mean()
             return loss + self.critic(real, y).mean() if real.requires_grad else loss
 
-    def learn_rest(self, batches: Batches, start: float, rng: np.random.Generator) -> None:
-        batches = batches.hold_out()[0] if self.centre else batches
+    def mean_recipe(self) -> Recipe:
+        """The steps that the score model's mean network takes."""
+        return Recipe(weight_decay=0.15, batch_factor=4, rate_factor=6)
+
+    def learn(self, batches: Batches, trainer: Trainer) -> None:
+        batches = batches.hold_out()[0] if self.setup.around_mean else batches
         objectives = [
             Objective(self.critic, partial(self.critic_loss, batches), self.options.critic_steps),
             Objective(self.generator, partial(self.generator_loss, batches)),
@@ -119,11 +108,10 @@ class GanModel(CentredModel):
             anneal=anneal,
             clip=None,
             muon=False,
-            span=(start, 1),
         )
-        train(self, objectives, recipe, rng)
+        trainer.alternate(objectives, recipe)
 
-    def draw_rest(self, y: Tensor, count: int, generator: Generator, fitting: bool) -> Tensor:
+    def draw(self, y: Tensor, count: int, generator: Generator, sampling: object) -> Tensor:
         context = self.counted(self.generator.embed, y, whole=False)
-        field, z = self.noise(count, y, generator)
+        field, z = self.noises(count, y, generator)
         return self.counted(self.generator, field, context.expand(count, *context.shape[1:]), z)

@@ -15,9 +15,9 @@ from sbi.neural_nets.embedding_nets import CNNEmbedding
 from torch import Tensor, nn
 
 from cipbench import Method, TrainingData, global_seed
-from cipbench.learning.codes import Code
-from cipbench.progress import progress
-from cipbench.store.files import read_weights, write_weights
+from cipbench.learning import Representation
+from cipbench.support.files import read_weights, write_weights
+from cipbench.support.progress import progress
 
 TRAINERS = {"fmpe": FMPE, "npse": NPSE, "npe": NPE}
 VALIDATION_SHARE = 0.05
@@ -47,16 +47,16 @@ class Estimator(nn.Module):
     @classmethod
     def fitted(cls, method: Method, data: TrainingData, rng: np.random.Generator) -> Self:
         x, y = torch.tensor(data.x).flatten(1), _seen(method.problem, torch.tensor(data.y))
-        x_code, y_code = Code.standard(x), Code.standard(y)
+        of_x, of_y = Representation.standard(x), Representation.standard(y)
         scaling = {
-            "x_mean": x_code.mean,
-            "x_sd": x_code.scale,
-            "y_mean": y_code.mean,
-            "y_sd": torch.where(y_code.scale > 0, y_code.scale, 1),
+            "x_mean": of_x.mean,
+            "x_sd": of_x.scale,
+            "y_mean": of_y.mean,
+            "y_sd": torch.where(of_y.scale > 0, of_y.scale, 1),
         }
         with global_seed(rng, method.device), warnings.catch_warnings(action="ignore"):
             self = cls(method, scaling)
-            self._train(x_code(x)[:, self.varies], data, method)
+            self._train(of_x.encode(x)[:, self.varies], data, method)
         return self
 
     @classmethod

@@ -9,16 +9,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cipbench import Cases, InputError, Method, Pairs, Posterior, Problem, Quantity, hookimpl
-from cipbench.mcmc.shipped import shipped_posterior
-from cipbench.splits import limited
+from cipbench import (
+    Cases,
+    InputError,
+    Method,
+    Pairs,
+    Posterior,
+    Problem,
+    Quantity,
+    hookimpl,
+    read_tuning,
+)
+from cipbench.formats.splits import limited
+from cipbench.references.shipped import shipped_posterior
 from cipbench_ct.anatomy import FIELD_OF_VIEW
 from cipbench_ct.fbp import Fbp
 from cipbench_ct.geometry import AIR
 from cipbench_ct.latents import MOST_RAYS, Abdomen
+from cipbench_ct.lesion_test import LesionScores
 from cipbench_ct.noise import PoissonNoise
 from cipbench_ct.options import CtOptions
-from cipbench_ct.presets import METHOD_PRESETS
 
 if TYPE_CHECKING:
     import torch
@@ -39,7 +49,9 @@ class Ct(Problem):
         "cpu": {"pairs": 2000, "cases": 8, "draws": 256, "reference_draws": 256},
         "gpu": {"pairs": 10_000, "cases": 8},
     }
-    method_presets = METHOD_PRESETS
+    method_presets = read_tuning(__file__)
+    proving_ground = 2
+    own_scores = (LesionScores,)
     noise = PoissonNoise()
 
     def __init__(self, options: CtOptions | None = None) -> None:
@@ -91,20 +103,10 @@ class Ct(Problem):
     def reference(self, y: np.ndarray) -> Posterior | None:
         return shipped_posterior(self, REFERENCES, y)
 
-    def scores(
-        self, draws: np.ndarray, x: np.ndarray, y: np.ndarray, *annotations: np.ndarray
-    ) -> dict[str, float]:
-        import torch
-
-        from cipbench_ct.lesion_test import scores
-
-        fbp = self.scanner.fbp(torch.tensor(y[None]))[0].numpy()
-        return scores(draws, x, fbp, self.scanner.pixel, *annotations)
-
     def offers(self) -> frozenset[str]:
         shipped = self.latents and (self.y_shape, self._field_of_view) == ((64, 128), FIELD_OF_VIEW)
         lacks = set() if shipped and self.options.dose == CtOptions().dose else {"reference"}
-        return super().offers() - lacks | {"fbp"}
+        return super().offers() - lacks | {"a filtered back-projection"}
 
     def recorded_options(self) -> dict[str, Any]:
         """A path can name a patient, so a digest of the slices stands for it."""

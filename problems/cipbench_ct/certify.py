@@ -2,11 +2,11 @@
 
 import typer
 
-from cipbench.mcmc.certify import certify
 from cipbench.mcmc.options import McmcOptions
+from cipbench.references.certify import certify
 from cipbench_ct import REFERENCES, Ct
 
-OPTIONS = McmcOptions(population=2048, chains=16, max_sweeps=2048)
+OPTIONS = McmcOptions(population=2048, chains=16, max_sweeps=2048, widening=1.2)
 
 
 def main(cases: int = 8, split: str = "test") -> None:

@@ -7,7 +7,7 @@ class Fbp(Method):
     """Filtered back-projection: one image, with no spread."""
 
     name = "fbp"
-    needs = frozenset({"fbp"})
+    needs = frozenset({"a filtered back-projection"})
     traits = frozenset({"anchor", "deterministic"})
 
     def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:

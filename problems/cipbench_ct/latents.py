@@ -23,7 +23,6 @@ BATCH = 256
 class Abdomen(Latents):
     low, high = LOW, HIGH
     least_squares = True
-    widening = 1.2
 
     def __init__(self, scanner: Callable[[], Scanner]) -> None:
         self._scanner = scanner

@@ -1,16 +1,31 @@
 """The scores that end in the decision about a lesion."""
 
 import math
+from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
+from cipbench import Case, Score
 from cipbench.scores.contrast import contrasts, interval
 from cipbench_ct.geometry import BODY, centres, radii
 
 RADIUS, GAP, RING = 7.5, 2.5, 7.0  # mm: the region, then a gap, then the background
 LIVER = (10.0, 165.0)  # HU: darker or brighter is another organ or a vessel
 FAINT = (10.0, 25.0)  # HU of contrast
+
+
+class LesionScores(Score):
+    """The error inside the body, and whether intervals for a contrast hold."""
+
+    name = "lesion test"
+
+    def values(self, case: Case) -> dict[str, float]:
+        import torch
+
+        ct: Any = case.problem
+        fbp = ct.scanner.fbp(torch.tensor(case.y[None]))[0].numpy()
+        lesions = () if case.annotations is None else (case.annotations,)
+        return scores(case.draws, case.x, fbp, ct.scanner.pixel, *lesions)
 
 
 def scores(
@@ -33,6 +48,8 @@ def scores(
 def detect(fbp: np.ndarray, pixel: float) -> tuple[np.ndarray, np.ndarray] | None:
     """The region and background where the FBP is darkest beside its surroundings, within
     tissue that looks like liver. Chosen from y alone, so an exact interval covers exactly."""
+    from scipy import ndimage
+
     size, reach = len(fbp), int((RADIUS + GAP + RING) / pixel)
     kernels = regions(2 * reach + 1, pixel, 0, 0, RADIUS)
     smooth = ndimage.gaussian_filter(fbp, 2.7 / pixel)

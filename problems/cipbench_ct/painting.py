@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cipbench.kernels import kernel
+from cipbench.support.kernels import kernel
 from cipbench_ct.anatomy import frames
 from cipbench_ct.geometry import AIR
 

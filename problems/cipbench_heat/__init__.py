@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cipbench import Cases, Constant, GaussianNoise, Pairs, Posterior, Problem, Quantity, hookimpl
+from cipbench import (
+    Cases,
+    Constant,
+    GaussianNoise,
+    Pairs,
+    Posterior,
+    Problem,
+    Quantity,
+    hookimpl,
+    read_tuning,
+)
 from cipbench_heat.physics import NODES, propagator
 from cipbench_heat.posterior import ExactPosterior
-from cipbench_heat.presets import METHOD_PRESETS
 from cipbench_heat.prior import Rectangles, fields
 
 if TYPE_CHECKING:
@@ -23,7 +32,8 @@ class Heat(Problem):
 
     name = "heat"
     presets = {**Problem.presets, "paper": {"pairs": 10_000}}
-    method_presets = METHOD_PRESETS
+    method_presets = read_tuning(__file__)
+    proving_ground = 1
     x = Quantity((NODES, NODES), "temperature", bounds=(0.0, 4.0), colormap="inferno")
     y_shape = (NODES, NODES)
     noise = GaussianNoise(1.0)

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cipbench import Cases, Pairs, Posterior, Problem, Quantity, hookimpl
-from cipbench.mcmc.shipped import shipped_posterior
+from cipbench import Cases, Pairs, Posterior, Problem, Quantity, hookimpl, read_tuning
+from cipbench.references.shipped import shipped_posterior
 from cipbench_helmholtz.grid import SIZE
-from cipbench_helmholtz.presets import METHOD_PRESETS
 from cipbench_helmholtz.prior import NOISE, SOFTEST, NerveHead
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class Helmholtz(Problem):
         **{preset: {"pairs": 12_000, "cases": 16} for preset in ("cpu", "gpu")},
         "paper": {"pairs": 12_000, "cases": 16, "draws": 300},
     }
-    method_presets = METHOD_PRESETS
+    method_presets = read_tuning(__file__)
     x = Quantity((SIZE, SIZE), "kPa", bounds=(SOFTEST, float(NerveHead.high.max())))
     y_shape = (2, SIZE, SIZE)
     noise = NOISE

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from cipbench.kernels import kernel
+from cipbench.support.kernels import kernel
 from cipbench_helmholtz.grid import HEIGHTS, MASS, SHAPE, WIDTHS
 from cipbench_helmholtz.lanes import LANES, set_product, subtract_product
 

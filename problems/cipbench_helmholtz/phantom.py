@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cipbench.kernels import kernel
+from cipbench.support.kernels import kernel
 from cipbench_helmholtz.grid import CELL, SIZE
 
 BACKGROUND = 0.1  # kPa

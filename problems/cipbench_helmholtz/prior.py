@@ -32,7 +32,6 @@ BATCH = 256  # solves held in memory at once
 class NerveHead(Latents):
     low, high = np.array([*UNIFORM.values(), *((SOFTEST, 2 * mean) for mean in MEANS)]).T
     least_squares = True
-    rivals, widening = True, 3.0  # a thicker, softer pia can fit almost as well
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         from scipy.special import ndtr, ndtri

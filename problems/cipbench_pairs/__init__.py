@@ -3,7 +3,7 @@
 import numpy as np
 
 from cipbench import Cases, GaussianNoise, Pairs, Problem, Quantity, hookimpl
-from cipbench.splits import limited, thinned
+from cipbench.formats.splits import limited, thinned
 from cipbench_pairs.dataset import load_dataset
 from cipbench_pairs.options import PairsOptions
 

@@ -13,10 +13,10 @@ import numpy as np
 from cipbench import InputError, ProblemOptions
 from cipbench.formats.cases import as_real, require_numbers, shared_case_axis
 from cipbench.formats.reading import decoding, open_arrays
+from cipbench.formats.splits import FEWEST_TRAINING, in_order, split_groups
 from cipbench.formats.table import Table
-from cipbench.progress import say
-from cipbench.splits import FEWEST_TRAINING, in_order, split_groups
-from cipbench.store.inputs import content
+from cipbench.support.files import content
+from cipbench.support.progress import say
 from cipbench_pairs.options import PairsOptions
 from cipbench_pairs.ranges import bounds_of, require_single_precision
 

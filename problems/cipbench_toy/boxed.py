@@ -6,18 +6,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from cipbench import Cases, Latents, Pairs, Problem, ProblemOptions
-
-
-class BoxLatents(Latents):
-    def __init__(self, problem: Problem) -> None:
-        self.low, self.high = (np.full(problem.x.shape, bound) for bound in problem.x.bounds)
-        self._problem = problem
-
-    def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        import torch
-
-        return self._problem.log_likelihood(torch.tensor(z), torch.tensor(y).double()).numpy()
+from cipbench import Cases, DifferentiableLatents, Latents, Pairs, Problem, ProblemOptions
 
 
 class BoxedProblem(Problem):
@@ -28,7 +17,7 @@ class BoxedProblem(Problem):
 
     def __init__(self, options: ProblemOptions | None = None) -> None:
         super().__init__(options)
-        self.latents = BoxLatents(self)
+        self.latents = DifferentiableLatents(self, self.x.shape[0], self.x.bounds)
 
     @abstractmethod
     def observe(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray: ...

@@ -28,11 +28,11 @@ def few_steps(method, batch):
     return (
         settings
         | {
-            "csgm": {"method.centre": 0.5},
+            "csgm": {"method.mean_network": 0.5},
             "csgm-fast": {"csgm.examples": 8, "csgm.batch": 2},
             "csgm-ncsn": {"method.examples": 4 * batch, "method.levels": 2, "method.steps": 1},
-            "cwgan": {"method.centre": 0.5, "method.examples": 40 * batch},
-            "cgan": {"method.centre": 0.5, "method.examples": 16 * batch},
+            "cwgan": {"method.mean_network": 0.5, "method.examples": 40 * batch},
+            "cgan": {"method.mean_network": 0.5, "method.examples": 16 * batch},
             "direct": {},
             "dps": {"method.steps": 4},
         }[method]

@@ -11,8 +11,8 @@ import torch
 import yaml
 
 from cipbench import InputError
-from cipbench.kernels import kernel
-from cipbench.machine import Machine
+from cipbench.runs.machine import Machine
+from cipbench.support.kernels import kernel
 from environments import link, new_environment, output, unpack_cipbench
 from helpers import ROOT, process
 
@@ -30,12 +30,12 @@ PLAN = """
 import cipbench
 from cipbench.runs.fits import _portable_key
 from cipbench.runs.plan import plan_cells, plan_task
-from cipbench.store.source import _imports
+from cipbench.store.parts import _statements
 cipbench.register("mine.py")
 for problem in ("heat", "helmholtz", "ct"):
     task = plan_task(problem, "smoke", {})
     print(task.key, *map(_portable_key, plan_cells(task, ["csgm", "mine"], 0, {})))
-print(_imports.cache_info().currsize)
+print(_statements.cache_info().currsize)
 """
 
 

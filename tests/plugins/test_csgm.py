@@ -8,21 +8,51 @@ import pytest
 import torch
 
 import cipbench
+from cipbench.diffusion import (
+    Denoiser,
+    LinearPath,
+    VarianceExploding,
+    ancestral_step,
+    dpm_solver,
+    matching_loss,
+)
 from cipbench.interfaces.meter import Meter
 from cipbench.learning import training
-from cipbench.learning.diffusion import matching_loss, noise_levels, solve
+from cipbench.learning.networks.blocks import Design
+from cipbench.learning.networks.network import DenseNet
 from cipbench.learning.state import TrainingState
 from helpers import smoke
 
 
-def test_the_solver_is_of_second_order_on_a_gaussian():
+@pytest.mark.parametrize("path", [VarianceExploding(), LinearPath()])
+def test_the_solver_is_of_second_order_on_a_gaussian(path):
     def error(steps):
-        sigmas = noise_levels(20, 0.1, steps)
-        end = solve(lambda x, sigma: x / (1 + sigma**2), torch.ones(1, 1).double(), sigmas)
-        return abs(float(end) * np.sqrt((1 + 20**2) * (1 + 0.1**2)) - 1)
+        times = path.times(3, 0.1, steps)
+        start = path.alpha(times[0]) * torch.ones(1, 1).double()
+        end = dpm_solver(
+            lambda z, t: z / path.alpha(t) / (1 + path.ratio(t) ** 2), start, times, path
+        )
+        return abs(float(end) * np.sqrt((1 + 3**2) * (1 + 0.1**2)) - 1)
 
-    assert error(40) < 0.005
-    assert error(40) / error(80) == pytest.approx(4, rel=0.15)
+    assert error(80) < 0.001
+    assert error(160) / error(320) == pytest.approx(4, rel=0.15)
+
+
+def test_one_denoiser_serves_every_path():
+    denoiser = Denoiser(DenseNet(3, 3, 1, Design(8, 1, Denoiser.STYLE_SIZE), 0), 0.5)
+    torch.nn.init.normal_(denoiser.network.head.weight)
+    z, noise, context = torch.randn(5, 3), torch.randn(5, 3), torch.randn(1, 8)
+    expected = denoiser(z + 3 * noise, torch.tensor([3.0]), context)
+    denoiser.path = LinearPath()
+    found = denoiser(0.25 * z + 0.75 * noise, torch.tensor([0.75]), context)
+    assert torch.allclose(found, expected, atol=1e-5)
+
+
+def test_an_ancestral_step_undoes_the_noise_that_it_spans():
+    generator = torch.Generator().manual_seed(0)
+    z = torch.randn(200_000, 1, generator=generator)
+    lower = ancestral_step(z + 2 * torch.randn(z.shape, generator=generator), z, 2, 1, generator)
+    assert float((lower - z).std()) == pytest.approx(1, rel=0.01)
 
 
 def test_the_loss_of_the_ideal_denoiser_is_the_posterior_variance():
@@ -55,7 +85,7 @@ def test_the_unet_learns_from_the_measurement():
         "method.examples": 16_000,
     }
     record = smoke("heat", "csgm", settings, split="validation")
-    assert record["diagnostics"]["layout"] == "grid"
+    assert record["diagnostics"]["network"] == "unet"
     assert record["metrics"]["mean_error"] < 0.3  # the prior's is 0.5
 
 

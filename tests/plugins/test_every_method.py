@@ -18,13 +18,18 @@ from helpers import LEARNED, brief, fit_in_memory, plan, supported
 PAIRS = [
     (problem, method, {})
     for problem, method in supported()
-    if method != "sbi" or problem in ("heat", "ct", "slcp")
+    if method not in ("sbi", "diffusion-prior") or problem in ("heat", "ct", "slcp")
 ]
 PLAIN = [
     (
         "heat",
         "cgan",
-        {"method.network": "unet", "method.plain": True, "method.centre": 0, "method.width": 4},
+        {
+            "method.network": "unet",
+            "method.plain": True,
+            "method.mean_network": 0,
+            "method.width": 4,
+        },
     )
 ]
 STORE = Path(".cipbench")
@@ -38,7 +43,7 @@ class Killed(BaseException): ...
 def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     cls, learned, settings = registry().method(method), method in LEARNED, settings | brief(method)
     if "gan" in method and problem in ("ct", "helmholtz"):
-        settings = settings | {"method.centre": 0.5}
+        settings = settings | {"method.mean_network": 0.5}
     cell = plan(problem, method, settings=settings)
     pairs, cases = (read_pairs(simulate(Entries(STORE), cell.task, s)) for s in ("train", "test"))
     y = cases.y[:2]
@@ -50,7 +55,7 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     if learned:  # break the fit off, in its last stage, and go on from the checkpoint
         steps = 27
         if "gan" in method:  # whose steps take several batches, after those of any centre
-            steps = 6 if cell.fit_options.centre else 4
+            steps = 6 if cell.fit_options.mean_network else 4
         advance, steps = TrainingState.advance, iter(range(steps))
 
         def advance_or_die(state):

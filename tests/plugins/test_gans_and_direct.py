@@ -4,8 +4,7 @@ import torch
 
 import cipbench
 from cipbench.interfaces.meter import Meter
-from cipbench.learning.batches import Batches
-from cipbench.learning.codes import Code
+from cipbench.learning import Batches, Representation, Setup
 from cipbench_cwgan.cgan import ConditionalInstanceNorm
 from cipbench_cwgan.critic import gradient_penalty
 from cipbench_cwgan.cwgan import PairGan, pair_up
@@ -15,8 +14,10 @@ from helpers import plan, smoke
 def trained_objective(spread):
     """W after training the pair critic, for x ~ N(0, 1) and a generator N(0, spread^2)."""
     torch.manual_seed(0)
-    generator, code = torch.Generator().manual_seed(0), Code(torch.zeros(1), torch.ones(1))
-    model = PairGan(plan("gaussian", "cwgan").create(Meter()), code, code)
+    generator, x = torch.Generator().manual_seed(0), Representation(torch.zeros(1), torch.ones(1))
+    method = plan("gaussian", "cwgan").create(Meter())
+    options = method._resolved(dict(method.fit_options) | {"network": "dense"})
+    model = PairGan(Setup(options, x, (1,), method.context))
     model.generate = lambda y, _: spread * torch.randn(len(y), 1)
     batches = Batches(torch.randn(20_000, 1), torch.zeros(20_000, 1), lambda y, _: y)
     optimizer = torch.optim.Adam(model.critic.parameters(), 3e-3, (0.5, 0.9))
@@ -25,7 +26,7 @@ def trained_objective(spread):
         model.critic_loss(batches, generator).backward()
         optimizer.step()
     with torch.no_grad():
-        real, fake = model.real_and_fake(batches.x, batches.y, generator)
+        real, fake = model.real_and_fake(batches.z, batches.y, generator)
         return float((model.critic(real, batches.y) - model.critic(fake, batches.y)).mean())
 
 

@@ -71,7 +71,7 @@ def test_unequal_modes_get_their_weights():
 class Folded(Latents):
     """Two modes on a valley. The one at z > 0 is three times as wide, and higher."""
 
-    low, high, least_squares, rivals = np.full(2, -1.0), np.full(2, 1.0), True, True
+    low, high, least_squares = np.full(2, -1.0), np.full(2, 1.0), True
 
     def residuals(self, z, y):
         along = np.where(z[:, 0] > 0, 30 * (z[:, 0] - 0.5), 90 * (z[:, 0] + 0.5))
@@ -81,8 +81,10 @@ class Folded(Latents):
         return -(self.residuals(z, y) ** 2).sum(1) / 2
 
 
-def test_least_squares_finds_a_rival_mode_along_a_valley():
-    trace = explore(Folded(), np.zeros(1), McmcOptions(), 4000, np.random.default_rng(0))
+def test_least_squares_finds_another_mode_along_a_valley():
+    trace = explore(
+        Folded(), np.zeros(1), McmcOptions(other_modes=True), 4000, np.random.default_rng(0)
+    )
     assert trace.converged()
     assert np.mean(trace.z[..., 0] > 0) == pytest.approx(3 / (3 + np.exp(-2)), abs=0.012)
 

@@ -12,9 +12,9 @@ from scipy.stats import kstest, multivariate_normal, poisson
 
 import cipbench
 from cipbench import Cases, InputError
-from cipbench.errors import RunError
-from cipbench.mcmc.shipped import probe
+from cipbench.references.shipped import probe
 from cipbench.scores.contrast import interval
+from cipbench.support.errors import RunError
 from cipbench_ct import REFERENCES, Ct, lesion, lesion_test
 from cipbench_ct.anatomy import frames
 from cipbench_ct.geometry import centres, radii
@@ -225,7 +225,7 @@ def test_an_interval_covers_one_more_draw_at_its_level():
 def test_a_run_has_the_fbp_row_and_learns_from_crops():
     record = smoke("ct", "csgm", {"problem.size": 64, "method.crop": 24, "method.examples": 12_000})
     rows = {row["method"]: row for row in json.loads(cipbench.leaderboard(format="json"))}
-    assert record["diagnostics"]["layout"] == "local"
+    assert record["diagnostics"]["representation"] == "residual"
     assert record["metrics"]["rmse_hu"] < 0.75 * rows["fbp"]["metrics"]["rmse_hu"]
     with pytest.raises(InputError, match="filtered back-projection"):
         smoke("heat", "fbp")

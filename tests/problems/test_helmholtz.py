@@ -10,8 +10,8 @@ from scipy.stats import kstest, truncnorm
 
 import cipbench
 from cipbench import Cases, InputError
-from cipbench.errors import RunError
 from cipbench.mcmc.trace import Trace
+from cipbench.support.errors import RunError
 from cipbench_helmholtz import REFERENCES as FOLDER
 from cipbench_helmholtz import Helmholtz, grid, solver
 from cipbench_helmholtz.solver import solve

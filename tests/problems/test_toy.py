@@ -4,10 +4,10 @@ import torch
 from scipy.stats import ks_2samp, multivariate_normal
 
 from cipbench import Cases
-from cipbench.errors import RunError
 from cipbench.mcmc.options import McmcOptions
 from cipbench.mcmc.sampler import explore
 from cipbench.registry import registry
+from cipbench.support.errors import RunError
 from cipbench_toy import Slcp, TwoMoons
 from helpers import sbibm_case
 

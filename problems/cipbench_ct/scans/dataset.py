@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cipbench.errors import InputError, needs_extra
-from cipbench.progress import progress, say
-from cipbench.splits import FEWEST_TRAINING, SPLITS, in_order, split_groups, thinned
-from cipbench.store.inputs import content
+from cipbench.formats.splits import FEWEST_TRAINING, SPLITS, in_order, split_groups, thinned
+from cipbench.support.errors import InputError, needs_extra
+from cipbench.support.files import content
+from cipbench.support.progress import progress, say
 from cipbench_ct.anatomy import FIELD_OF_VIEW
 from cipbench_ct.options import CtOptions
 from cipbench_ct.scans.patients import patients_by_folder, patients_by_path

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from cipbench.errors import InputError, describe
+from cipbench.support.errors import InputError, describe
 from cipbench_ct.geometry import BODY
 from cipbench_ct.scans.dicom import read_dicom
 from cipbench_ct.scans.slices import Slice, Unusable

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from cipbench.splits import SPLITS
+from cipbench.formats.splits import SPLITS
 
 BIDS = re.compile(r"sub-[A-Za-z0-9]+")
 

@@ -30,9 +30,9 @@ def test_a_step_waits_for_nothing(problem, method, monkeypatch):
     settings = brief(method) | {"problem.pairs": 600 if problem == "heat" else 16}
     settings |= {key: 32 for key in settings if key.endswith("examples")}
     if "gan" in method:
-        settings |= {"method.centre": 0.5, "method.critic_steps": 1}
+        settings |= {"method.mean_network": 0.5, "method.critic_steps": 1}
     if method in ("csgm", "csgm-fast"):
-        settings |= {"csgm.centre": 0.5}
+        settings |= {"csgm.mean_network": 0.5}
     cell, advance, third_steps = plan(problem, method, settings=settings), TrainingState.advance, []
     pairs = Pairs(**simulate_arrays(cell.task.problem, "train"))
 

@@ -32,12 +32,12 @@ def test_a_wall_clock_budget_replaces_the_examples(seconds, clock, monkeypatch):
 
 def test_drawn_residuals_are_as_large_as_the_errors():
     record = smoke("ct", "csgm", {"method.examples": 1000}, split="validation")
-    assert record["diagnostics"]["centre"] > 0
+    assert record["diagnostics"]["mean_network"] > 0
     assert record["metrics"]["spread_skill"] == pytest.approx(1, abs=0.25)
 
 
 def test_the_budget_is_in_examples_and_counts_follow_it():
-    once, twice = (smoke("gaussian", "csgm", {"method.effort": effort}) for effort in (1, 2))
+    once, twice = (smoke("gaussian", "csgm", {"method.budget_scale": effort}) for effort in (1, 2))
     assert once["counts"]["train"]["network_evaluations"] == 16_000
     assert twice["counts"]["train"]["flops"] == 2 * once["counts"]["train"]["flops"]
     assert once["counts"]["sample"]["network_evaluations"] == 16 * (64 * 6 + 1)

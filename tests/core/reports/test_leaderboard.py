@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 import cipbench
 from cipbench.reports.formats import as_csv, as_json, as_latex, as_markdown, as_table
-from cipbench.reports.ranking import boards
+from cipbench.results.ranking import boards
 from helpers import smoke
 
 HARD = np.random.default_rng(0).exponential(5, 16)  # cases differ far more than methods do

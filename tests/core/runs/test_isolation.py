@@ -140,7 +140,7 @@ def test_float32_means_float32():
 
 
 def test_a_row_is_labelled_with_the_precision_that_it_used(monkeypatch):
-    monkeypatch.setattr("cipbench.machine.fastest_precision", lambda _: "bfloat16")
+    monkeypatch.setattr("cipbench.runs.machine.fastest_precision", lambda _: "bfloat16")
     for precision in ("float32", "bfloat16"):
         brief = {"method.precision": precision, "method.examples": 256}
         assert (

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from cipbench import Problem, Quantity
-from cipbench.scores.case import score_case
+from cipbench import Case, Problem, Quantity
+from cipbench.interfaces.score import Reference
+from cipbench.scores.built_in import BUILT_IN, ProblemsOwn
 from cipbench.scores.ranks import rank, roughness, uniformity
-from cipbench.scores.summary import summarise
+from cipbench.scores.summary import reduced, summarise, values_of
 
 
 class Bare(Problem):
@@ -17,15 +18,25 @@ class Bare(Problem):
         return {"largest": draws.max()}
 
 
+def scored(cases):
+    values, metrics = [{} for _ in cases], {}
+    for score in (cls() for cls in (ProblemsOwn, *BUILT_IN)):
+        own = [values_of(score, case) for case in cases]
+        values, metrics = list(map(dict.__or__, values, own)), metrics | reduced(score, own)
+    return summarise(values, metrics)
+
+
 def test_errors_by_hand():
     draws, x = np.array([[1.0, 2], [3, 2]]), np.array([2.0, 3])
-    reference = {"draws": draws, "mean": np.array([5.0, 7]), "std": np.array([2.0, 0])}
-    values = score_case(Bare(), draws, x, np.zeros(1), reference, np.random.default_rng(0))
+    reference = Reference(draws, np.array([5.0, 7]), np.array([2.0, 0]))
+    summary = scored(
+        [Case(Bare(), draws, x, np.zeros(1), reference, None, np.random.default_rng(0))]
+    )
+    values = summary["metrics"]
     assert values["nrmse"] == pytest.approx(1 / 5)
     assert values["mean_error"] == pytest.approx(34**0.5 / 10)
     assert values["std_error"] == pytest.approx((2 - 2**0.5) / 2)
     assert values["energy_score"] == pytest.approx(2**0.5 - 1)
-    summary = summarise([values])
     assert summary["metrics"]["spread_skill"] == pytest.approx(3**0.5)
     assert summary["metrics"]["largest"] == 3
     assert summary["checks"]["misfit"] == summary["checks"]["roughness"] == "not run"
@@ -36,8 +47,8 @@ def test_spread_skill_with_few_draws_and_a_constant_value(spread, verdict):
     rng, cases = np.random.default_rng(1), []
     for _ in range(3000):
         x, *draws = rng.normal(size=(5, 2)) * (1, 0)
-        cases.append(score_case(Bare(), spread * np.array(draws), x, np.zeros(1), None, rng))
-    summary = summarise(cases)
+        cases.append(Case(Bare(), spread * np.array(draws), x, np.zeros(1), None, None, rng))
+    summary = scored(cases)
     expected = np.sqrt(5 / 4 * spread**2 / (1 + spread**2 / 4))
     assert summary["metrics"]["spread_skill"] == pytest.approx(expected, rel=0.04)
     assert summary["checks"]["spread"] == verdict

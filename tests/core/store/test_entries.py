@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cipbench.store.checkpoint import read_piece, write_piece
+from cipbench.interfaces.checkpoint import read_piece, write_piece
 from cipbench.store.entries import Entries
-from cipbench.store.files import read_arrays, write_json
+from cipbench.support.files import read_arrays, write_json
 
 ROOT = Path("store")
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import cipbench
-from cipbench.seeds import stream
+from cipbench.support.seeds import stream
 from helpers import ROOT, made, npy, process, rewrite, rows, rows_of, smoke
 
 pytestmark = pytest.mark.usefixtures("own_registry")

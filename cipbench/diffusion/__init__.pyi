@@ -1,0 +1,9 @@
+from .denoiser import Denoiser as Denoiser
+from .denoiser import matching_loss as matching_loss
+from .paths import LinearPath as LinearPath
+from .paths import Path as Path
+from .paths import VarianceExploding as VarianceExploding
+from .priors import DiffusionPrior as DiffusionPrior
+from .priors import GuidedSampler as GuidedSampler
+from .solvers import ancestral_step as ancestral_step
+from .solvers import dpm_solver as dpm_solver

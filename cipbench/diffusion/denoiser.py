@@ -1,0 +1,85 @@
+"""A denoiser, and denoising score matching (Vincent 2011; Karras et al. 2022).
+
+D(z + sigma e, sigma) estimates z, and so gives the score of the noisy data, (D - z_t) / sigma^2.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Generator, Tensor, nn
+
+from cipbench.diffusion.paths import Path, VarianceExploding
+from cipbench.learning.batches import normal, per_channel
+from cipbench.learning.networks.blocks import zeroed
+from cipbench.learning.networks.network import Network
+from cipbench.learning.training import mean_square
+
+SIGMA_SPREAD = 1.2  # the sd of ln sigma in training
+Denoise = Callable[[Tensor, Tensor], Tensor]
+"""From z_t (batch, *z) and t (batch,) or (1,), to an estimate of z."""
+
+
+class Denoiser(nn.Module):
+    """D = (1 - c^2) z_t + c F(z_t / sqrt(sigma^2 + 1), y, sigma), with c^2 = sigma^2 / (sigma^2 +
+    sigma_data^2), for z of unit variance. On another path, z_t / alpha and its ratio stand in.
+
+    Args:
+        network: F, which takes z and a style of `STYLE_SIZE`.
+        sigma_data: At 1 this is the preconditioning of Karras et al. As it falls, F predicts z
+            itself, which suits a posterior that is thin in most directions.
+        path: By default z + t e.
+    """
+
+    STYLE_SIZE = 32
+    frequencies: Tensor
+
+    def __init__(self, network: Network, sigma_data: float, path: Path | None = None) -> None:
+        super().__init__()
+        self.network, self.sigma_data, self.path = network, sigma_data, path or VarianceExploding()
+        self.level = nn.Sequential(nn.Linear(16, self.STYLE_SIZE), nn.SiLU())
+        self.register_buffer("frequencies", torch.linspace(0.25, 2, 8))
+        zeroed(network.head)
+
+    def forward(self, z: Tensor, t: Tensor, context: Tensor) -> Tensor:
+        """z_t (batch, *z), t (batch,) or (1,), and `network.embed(y)` -> (batch, *z)."""
+        if isinstance(alpha := self.path.alpha(t), Tensor):
+            z = z / per_channel(alpha, z)
+        return self._denoise(z, self.path.ratio(t), context)
+
+    def loss(
+        self, z: Tensor, y: Tensor, sigma_typical: float, generator: Generator, block: float = 0.0
+    ) -> Tensor:
+        """E |D - z|^2 / c^2, which weighs F's error alike at every level, with a log-normal sigma
+        whose median is `sigma_typical`. `block` is as in `mean_square`."""
+        sigma = sigma_typical * (SIGMA_SPREAD * normal((len(z),), generator)).exp()
+        denoise = partial(self._denoise, context=self.network.embed(y))
+        return matching_loss(denoise, z, sigma, self._weight(sigma), generator, block)
+
+    @staticmethod
+    def largest_sigma(z: Tensor) -> Tensor:
+        """Where sampling starts: six times the sd of a batch along its widest direction."""
+        return 6 * (torch.linalg.matrix_norm(z.flatten(1), 2) / len(z) ** 0.5).clamp_min(2)
+
+    def _denoise(self, z: Tensor, sigma: Tensor, context: Tensor) -> Tensor:
+        angles = sigma.log()[:, None] * self.frequencies
+        style = self.level(torch.cat([angles.sin(), angles.cos()], 1))
+        sigma = per_channel(sigma, z)
+        c_in, c_out = (sigma**2 + 1).rsqrt(), self._weight(sigma).rsqrt()
+        return torch.addcmul((1 - c_out**2) * z, c_out, self.network(c_in * z, context, style))
+
+    def _weight(self, sigma: Tensor) -> Tensor:
+        return 1 + (self.sigma_data / sigma) ** 2
+
+
+def matching_loss(
+    denoise: Denoise,
+    z: Tensor,
+    sigma: Tensor,
+    weight: Tensor,
+    generator: Generator,
+    block: float = 0.0,
+) -> Tensor:
+    """The mean of weight |D(z + sigma e, sigma) - z|^2, with `sigma` and `weight` (batch,)."""
+    noisy = torch.addcmul(z, per_channel(sigma, z), normal(z.shape, generator))
+    return (mean_square(denoise(noisy, sigma) - z, block) * weight).mean()

@@ -1,0 +1,17 @@
+from .batches import Batches as Batches
+from .batches import normal as normal
+from .batches import per_channel as per_channel
+from .method import LearnedMethod as LearnedMethod
+from .model import Model as Model
+from .model import Setup as Setup
+from .networks.blocks import Design as Design
+from .networks.network import Network as Network
+from .options import BudgetOptions as BudgetOptions
+from .options import LearningOptions as LearningOptions
+from .options import auto as auto
+from .representations import Representation as Representation
+from .training import Objective as Objective
+from .training import Recipe as Recipe
+from .training import Trainer as Trainer
+from .training import autocast as autocast
+from .training import mean_square as mean_square

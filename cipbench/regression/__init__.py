@@ -1,1 +1,0 @@
-"""Whether new records are worse than old ones."""

@@ -1,0 +1,1 @@
+"""What every part uses: errors, progress, seeds, files and the state of the process."""
