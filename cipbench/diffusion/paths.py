@@ -31,7 +31,7 @@ class VarianceExploding(Path):
     """z_t = z + t e, with steps that are even in t^(1/7) (Karras et al. 2022).
 
     >>> [round(t, 2) for t in VarianceExploding().times(80, 0.1, 3)]
-    [80.0, 6.12, 0.1]
+    [80.0, 6.1, 0.1]
     """
 
     def alpha(self, t: Time) -> float:

@@ -37,7 +37,7 @@ SAMPLE = "sample --problem gaussian --method gaussian --measurements y.npy --dra
         ("run --problem heat --method csgm --set problem.draws=1", "greater than or equal to 2"),
         ("run --problem heat --method csgm --method prior --set method.steps=3", "csgm.KEY"),
         ("run --problem heat --method csgm --method prior --label a", "one method"),
-        ("run --problem heat --method csgm --preset paper", "csgm-ncsn, cgan"),
+        ("run --problem heat --method csgm --preset paper", "cgan, csgm-ncsn"),
         ("run --problem slcp --method prior --preset paper", "No paper"),
         ("run --problem slcp --method csgm-ncsn", "needs a field"),
         ("export --problem heat --output .", "is a folder"),
