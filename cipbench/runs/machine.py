@@ -6,6 +6,7 @@ import re
 import resource
 import sys
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import Self
 
@@ -80,6 +81,7 @@ def _reuse_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 2**29)
 
 
+@cache
 def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("cipbench", "numpy", "scipy", "torch")}
     return {"python": platform.python_version(), **libraries}

@@ -71,7 +71,7 @@ def make_record(
         fingerprint=info["simulate"].get("fingerprint"),
         options=options,
         source=cell.source.digest,
-        versions=versions(),
+        versions=dict(versions()),
         hardware=asdict(machine) | used,
         peak_memory=_peak_memory([info["train"], info["sample"]]),
         command=command,

@@ -11,6 +11,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+from cipbench.store.audit import RAN
 
 TUNING = frozenset({"presets", "method_presets", "problem_presets"})
 HOOKS = frozenset({"cipbench_problems", "cipbench_methods", "cipbench_scores"})
@@ -35,13 +38,17 @@ class Statement:
 
 
 def used(
-    texts: Mapping[Path, bytes], own: Collection[Path], unused: Collection[str]
+    texts: Mapping[Path, bytes],
+    own: Collection[Path],
+    unused: Collection[str],
+    reached: Collection[str] = (),
 ) -> dict[Path, tuple[bytes, list[str]]]:
     """Each module that stays, with what stays of its text and of its imports.
 
     Args:
         own: The modules that define the plugin, which always stay.
         unused: Names of members, hooks and base classes, from the sets above.
+        reached: Names that are known to be in use, whether or not the source shows it.
     """
     parts: dict[Statement, Path] = {}
     wholes: dict[Path, Statement] = {}
@@ -52,7 +59,9 @@ def used(
         wholes[file] = Statement(names, rest.mentions, rest.imports, range(0), idle=not stays)
         parts |= dict.fromkeys([wholes[file], *statements], file)
 
-    scripts = {one for one in wholes.values() if one.idle and ".__main__" in one.mentions}
+    scripts = {
+        w for f, w in wholes.items() if w.idle and ".__main__" in w.mentions and str(f) not in RAN
+    }
     out = scripts | {part for part in parts if part.kind.intersection(unused)}
     while True:
         gone = [part for part in parts if part in out or wholes[parts[part]] in out]
@@ -62,7 +71,7 @@ def used(
         out |= more
     while True:
         kept = [part for part in parts if part not in out and wholes[parts[part]] not in out]
-        mentioned = frozenset().union(*(part.mentions for part in kept))
+        mentioned = frozenset(reached).union(*(part.mentions for part in kept))
         if not (back := {part for part in out if part.defines & mentioned}):
             break
         out -= back
@@ -76,18 +85,23 @@ def used(
     return found
 
 
+@cache
 def imports_of(text: bytes) -> list[str]:
     """Dotted names that a file imports anywhere, but for those used only in annotations."""
-    return [name for statement in _statements(text) for name in statement.imports]
+    return list(_uses(_parsed(text), (), ast.expr)[1])
+
+
+def _parsed(text: bytes) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError):  # it will be named if it is ever imported
+        return ast.Module([], [])
 
 
 @cache
 def _statements(text: bytes) -> list[Statement]:
     """First, all that can never be left out."""
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):  # it will be named if it is ever imported
-        tree = ast.Module([], [])
+    tree = _parsed(text)
     lines, found = text.splitlines(), dict[ast.AST, Statement]()
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
     members = [
@@ -101,7 +115,8 @@ def _statements(text: bytes) -> list[Statement]:
         kind |= _bases(node) & (SCORES | METHODS) if isinstance(node, ast.ClassDef) else set()
         idle = node not in members and _is_idle(node)
         if (kind or idle) and (own := _lines_of(node, lines)):
-            found[node] = Statement(_defined(node), *_uses(node, found), own, kind, idle)
+            names = _defined(node) | {f".{name}" for name in _defined(node) if node not in members}
+            found[node] = Statement(names, *_uses(node, found), own, kind, idle)
     return [Statement(frozenset(), *_uses(tree, found), range(0)), *found.values()]
 
 
@@ -140,10 +155,12 @@ def _lines_of(node: ast.stmt, lines: list[bytes]) -> range:
     return range(start, end)
 
 
-def _uses(node: ast.AST, apart: Collection[ast.AST]) -> tuple[frozenset[str], tuple[str, ...]]:
+def _uses(
+    node: ast.AST, apart: Collection[ast.AST], skipped: Any = ()
+) -> tuple[frozenset[str], tuple[str, ...]]:
     """What it mentions and imports, outside the statements that stand `apart`."""
     mentions, imports = set(), []
-    for inner in _walk(node, apart):
+    for inner in _walk(node, apart, skipped):
         if isinstance(inner, ast.Name | ast.Attribute):
             mentions.add(inner.id if isinstance(inner, ast.Name) else inner.attr)
         elif isinstance(inner, ast.Constant) and isinstance(inner.value, str):
@@ -162,9 +179,11 @@ def _uses(node: ast.AST, apart: Collection[ast.AST]) -> tuple[frozenset[str], tu
     return frozenset(mentions), tuple(imports)
 
 
-def _walk(node: ast.AST, apart: Collection[ast.AST]) -> Iterator[ast.AST]:
+def _walk(node: ast.AST, apart: Collection[ast.AST], skipped: Any) -> Iterator[ast.AST]:
     yield node
-    for child in ast.iter_child_nodes(node):
-        only_types = isinstance(child, ast.If) and ast.unparse(child.test).endswith("TYPE_CHECKING")
-        if child not in apart and not only_types:
-            yield from _walk(child, apart)
+    only_types = (
+        isinstance(node, ast.If) and ast.unparse(node.test).split(".")[-1] == "TYPE_CHECKING"
+    )
+    for child in getattr(node, "orelse", ()) if only_types else ast.iter_child_nodes(node):
+        if child not in apart and not isinstance(child, skipped):
+            yield from _walk(child, apart, skipped)

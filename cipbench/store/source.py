@@ -57,9 +57,10 @@ def plugin_source(
         unused -= names & MEMBERS
     code, _ = code_of(cls, reach)
     drop_stale_caches(file for file in code if file.suffix == ".py" and origin(file) == "user")
-    modules = {f: _text(f) for f in code if f.suffix == ".py" and CORE not in f.parents}
+    modules = {f: _text(f) for f in code if f.suffix == ".py" and not _in_core(f)}
     own = {*filter(None, map(defining_file, cls.__mro__)), *reach.files}
-    kept = used({file: text for file, (text, _) in modules.items()}, own, unused)
+    reached = {name for one in reach.code for name in one.__qualname__.split(".")}
+    kept = used({file: text for file, (text, _) in modules.items()}, own, unused, reached)
     imports = {file: kept.get(file, (b"", []))[1] for file in modules}
     code, libraries = code_of(cls, reach, imports)
     apart = {DATA[part] for part in unused & DATA.keys()}
@@ -87,8 +88,12 @@ def plugin_source(
 
 def core_digest(module: str) -> str:
     """Covers a core module, named as in `runs.data`, and the core modules that it imports."""
-    files = with_imports(_core_files(module.split(".")))[0]
-    return digest(sorted((file.name, _untuned(file)) for file in files))
+    return digest(sorted((file.name, _untuned(file)) for file in _core_closure(module)))
+
+
+@cache
+def _core_closure(module: str) -> set[Path]:
+    return with_imports(_core_files(module))[0]
 
 
 def drop_stale_caches(files: Iterable[Path]) -> None:
@@ -174,9 +179,14 @@ def _checksum(file: Path) -> str:
     return fingerprint(RAN[str(file)]) if str(file) in RAN else PROCESS + content(file)
 
 
+@cache
+def _in_core(file: Path) -> bool:
+    return file.is_relative_to(CORE)
+
+
 def _untuned(file: Path) -> str:
     """The checksum, which for a core module is without the presets that plugins inherit."""
-    text, runs = _text(file) if CORE in file.parents else (b"", False)
+    text, runs = _text(file) if _in_core(file) else (b"", False)
     if runs and b"presets" in text:
         return sha256(used({file: text}, [file], TUNING)[file][0]).hexdigest()
     return _checksum(file)
@@ -206,13 +216,10 @@ def _package_of(file: Path) -> list[Path]:
 
 
 def _resolve(name: str, importer: Path | None) -> list[Path]:
-    top, *rest = name.split(".")
+    top, _, rest = name.partition(".")
     if top == "cipbench":
-        # A script that defines a plugin also runs it, but running is no part of the plugin.
-        return [
-            f for f in _core_files(rest) if f.parent not in (CORE / "commands", CORE / "registry")
-        ]
-    if not top or (importer and CORE in importer.parents) or top in sys.stdlib_module_names:
+        return _core_files(rest)
+    if not top or top in sys.stdlib_module_names or (importer and _in_core(importer)):
         return []
     spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(
         top, [*([str(importer.parent)] if importer else []), *sys.path]
@@ -226,14 +233,16 @@ def _resolve(name: str, importer: Path | None) -> list[Path]:
     return [file for path in local for file in files_in(path) if file.suffix in (".py", ".so")]
 
 
-def _core_files(parts: list[str]) -> list[Path]:
+@cache
+def _core_files(name: str) -> list[Path]:
     """The module of cipbench that a dotted name lies in, or all of a toolkit."""
     place = CORE
-    for part in parts:
+    for part in filter(None, name.split(".")):
         for inner in _exports(place).get(part, [part]):
             if (place := place / inner).with_suffix(".py").is_file():
-                return [place.with_suffix(".py")]
-    return [] if place == CORE else sorted(place.rglob("*.py"))
+                # A script that defines a plugin also runs it, but running is no part of the plugin.
+                return [] if place.parent.name == "commands" else [place.with_suffix(".py")]
+    return [] if place in (CORE, CORE / "registry") else sorted(place.rglob("*.py"))
 
 
 @cache

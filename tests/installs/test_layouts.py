@@ -30,12 +30,12 @@ PLAN = """
 import cipbench
 from cipbench.runs.fits import _portable_key
 from cipbench.runs.plan import plan_cells, plan_task
-from cipbench.store.parts import _statements
+from cipbench.store.parts import imports_of
 cipbench.register("mine.py")
 for problem in ("heat", "helmholtz", "ct"):
     task = plan_task(problem, "smoke", {})
     print(task.key, *map(_portable_key, plan_cells(task, ["csgm", "mine"], 0, {})))
-print(_statements.cache_info().currsize)
+print(imports_of.cache_info().currsize)
 """
 
 

@@ -131,6 +131,20 @@ def test_a_part_that_the_simulator_uses_is_part_of_it(use, file, old, new):
     assert run()["fingerprint"] != before["fingerprint"]
 
 
+def test_a_class_that_only_looks_like_a_score_is_part_of_its_method():
+    nets = (
+        "NETS = {}\nclass Score:\n    def __init_subclass__(cls): NETS[cls.__name__.lower()] = cls\n"
+        "class Net(Score):\n    def gain(self): return 1\n"
+    )
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    source = nets + FILES["method.py"].replace("self.slope * y", "NETS['net']().gain() * y")
+    Path("method.py").write_text(source)
+    before = run()
+    rewrite("method.py", source.replace("return 1", "return 2"))
+    assert run()["metrics"] != before["metrics"]
+
+
 KEYS = """
 import json
 from cipbench.runs.data import data_key
