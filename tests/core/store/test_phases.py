@@ -133,7 +133,8 @@ def test_a_part_that_the_simulator_uses_is_part_of_it(use, file, old, new):
 
 def test_a_class_that_only_looks_like_a_score_is_part_of_its_method():
     nets = (
-        "NETS = {}\nclass Score:\n    def __init_subclass__(cls): NETS[cls.__name__.lower()] = cls\n"
+        "NETS = {}\nclass Score:\n"
+        "    def __init_subclass__(cls): NETS[cls.__name__.lower()] = cls\n"
         "class Net(Score):\n    def gain(self): return 1\n"
     )
     for name, text in FILES.items():
