@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PUBLISH := PYTHONPATH=baselines $(BIN)/python -m publish
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: run test regression baseline records benchmark tables lock
+.PHONY: run test test-slow regression baseline records benchmark tables lock
 .PHONY: gpu gpu-offline install-offline wheelhouse installs
 
 run: .venv/installed
@@ -13,7 +14,10 @@ test: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m "not slow and not index"
+
+test-slow: .venv/installed
+	$(PYTEST) -m slow
 
 # Shared machines keep time badly, so this judges quality and counted cost alone.
 regression: .venv/installed
@@ -74,7 +78,7 @@ wheelhouse: .venv/installed
 
 # Builds two new environments, so it needs a package index.
 installs: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m index tests/installs
+	$(PYTEST) -m index tests/installs
 
 # Pins the versions now in .venv.
 lock:

@@ -12,8 +12,14 @@ from cipbench.cli import main
 from cipbench.interfaces.meter import Meter
 from cipbench.registry import registry
 
+SLOW = tuple(Path(__file__).with_name("slow.txt").read_text().splitlines())
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(SLOW):
+        item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

@@ -4,7 +4,7 @@ import torch
 from scipy.spatial.distance import pdist
 
 import cipbench
-from cipbench import progress
+from cipbench.support import progress
 from cipbench_csgm.langevin import anneal, largest_distance, level_count, step_size
 from cipbench_csgm.ncsnv2 import InstanceNormPlus, NCSNv2
 from helpers import plan

@@ -31,7 +31,7 @@ def test_a_sweep_of_the_weight_trains_once_and_counts_solves():
         "{name: dps, options: {examples: 150000, width: 64, steps: 24, weight: [0, 1]}}]}"
     )
     gaussian, unguided, guided = cipbench.run_suite("s.yaml")
-    assert len(list(Path(".cipbench/fits").iterdir())) == 4  # with two anchors
+    assert len(list(Path(".cipbench/fits").iterdir())) == 5  # with the prior and two anchors
     solves = guided["counts"]["sample"]
     assert solves["forward_solves"] == solves["adjoint_solves"] == 16 * 64 * 23
     distances = [record["metrics"]["energy_distance"] for record in (guided, gaussian, unguided)]

@@ -11,13 +11,14 @@ from scipy.special import logsumexp
 from scipy.stats import kstest, multivariate_normal, poisson
 
 import cipbench
-from cipbench import Cases, InputError
+from cipbench import Case, Cases, InputError
 from cipbench.references.shipped import probe
 from cipbench.scores.contrast import interval
 from cipbench.support.errors import RunError
 from cipbench_ct import REFERENCES, Ct, lesion, lesion_test
 from cipbench_ct.anatomy import frames
 from cipbench_ct.geometry import centres, radii
+from cipbench_ct.lesion_test import LesionScores
 from cipbench_ct.options import CtOptions
 from cipbench_ct.painting import paint
 from cipbench_ct.phantom import Phantom
@@ -197,7 +198,9 @@ def test_a_method_that_erases_lesions_shows():
     for x, y, planted in zip(pairs.x, pairs.y, pairs.annotations, strict=True):
         erased = x - planted[3] * lesion.disc(128, pixel, *planted[:3])
         both = [f + 3 + rng.normal(0, 0.01, (8, 128, 128)) for f in (x, erased)]
-        found.append([problem.scores(draws, x, y, planted) for draws in both])
+        found.append(
+            [LesionScores().values(Case(problem, d, x, y, None, planted, rng)) for d in both]
+        )
     assert found[0][0]["rmse_hu"] == pytest.approx(3, abs=0.01)
     shares = [[s["lesion_recovered"] for s in two] for two in found if "lesion_recovered" in two[0]]
     assert len(shares) > 8
