@@ -88,7 +88,7 @@ def pack(folder: Path, records: Path, logs: Path) -> None:
 
 def main(asked: Namespace) -> int:
     deadline = time.monotonic() + asked.seconds
-    Machine.detect(asked.device)  # without a GPU, the tests would only skip
+    Machine.detect(asked.device)  # without a GPU, the tests would take a pretend one
     (logs := asked.store / "gpu").mkdir(parents=True, exist_ok=True)
     folders = ("cipbench", "plugins", "problems", "tests")
     code = [checksum(file) for name in folders for file in sorted((ROOT / name).rglob("*.py"))]

@@ -1,15 +1,13 @@
 """Profiles one training step of each network of a method: `step_profile.py ct csgm gpu cuda`."""
 
 import sys
-from collections import Counter
-from typing import Any
+from unittest.mock import patch
 
-import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.profiler import profile
 
 from cipbench import TrainingData
 from cipbench.interfaces.problem import Pairs
+from cipbench.learning.training.state import TrainingState
 from cipbench.runs.data import simulate_arrays
 from cipbench.runs.machine import Machine
 from cipbench.runs.plan import plan_cells, plan_task
@@ -29,25 +27,20 @@ def profile_steps(problem: str, method: str, preset: str, device: str) -> None:
     [cell] = plan_cells(task, [method], 0, brief)
     count = min(PAIRS, task.problem.options.pairs)
     pairs, meter = Pairs(**simulate_arrays(task.problem, "train", count)), machine.meter()
-    steps: Counter[Any] = Counter()
-    running: dict[Any, profile] = {}
+    advance, running = TrainingState.advance, list[profile]()
 
-    def after_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
-        """From the end of one of Adam's steps to the end of its next is one whole step."""
-        steps[optimizer] += 1
-        if optimizer in running:
-            (done := running.pop(optimizer)).stop()
+    def after_step(state: TrainingState) -> None:
+        advance(state)
+        if running:
+            (done := running.pop()).stop()
             print(f"{method} on {problem}, {machine.gpu or machine.cpu}: one training step")
             order = "self_device_time_total" if machine.gpu else "self_cpu_time_total"
             print(done.key_averages().table(order, row_limit=30), flush=True)
-        elif (
-            isinstance(optimizer, torch.optim.Adam) and steps[optimizer] == WARM_UP and not running
-        ):
-            running[optimizer] = profile()
-            running[optimizer].start()
+        elif state.step == WARM_UP:
+            running.append(profile())
+            running[0].start()
 
-    register_optimizer_step_post_hook(after_step)
-    with cell.running():
+    with cell.running(), patch.object(TrainingState, "advance", after_step):
         cell.create(meter, device=machine.device).fit(TrainingData(pairs, meter), stream("profile"))
 
 

@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from hypothesis import settings
 from cipbench.cli import main
 from cipbench.interfaces.meter import Meter
 from cipbench.registry import registry
+from pretend_gpu import PretendGpu
 
 SLOW = tuple(Path(__file__).with_name("slow.txt").read_text().splitlines())
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -23,14 +25,20 @@ def pytest_itemcollected(item):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-        pytest.skip("no GPU")
     given = item.callspec.params.values() if hasattr(item, "callspec") else ()
     for name, package in {"sbi": "sbi", "helmholtz": "devito"}.items():
         if any(isinstance(value, str) and value == name for value in given) and not find_spec(
             package
         ):
             pytest.skip(f"{package} is not installed")
+
+
+@pytest.fixture(autouse=True)
+def gpu(request):
+    """Tests marked `cuda` run on a GPU, or on a pretend one where there is none."""
+    pretend = request.node.get_closest_marker("cuda") and not torch.cuda.is_available()
+    with PretendGpu() if pretend else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True)

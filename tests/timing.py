@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 from cipbench import Pairs
-from cipbench.learning.state import TrainingState
+from cipbench.learning.training.state import TrainingState
 from cipbench.runs.data import simulate_arrays
 from cipbench.runs.machine import Machine
 from cipbench.runs.plan import plan_task
@@ -37,8 +37,8 @@ def note_sizes(benchmark, part, size, small, large):
 
 
 @cache
-def training_pairs(problem, count):
-    return Pairs(**simulate_arrays(plan_task(problem, "cpu", {}).problem, "train", count))
+def training_pairs(problem, count, preset="cpu"):
+    return Pairs(**simulate_arrays(plan_task(problem, preset, {}).problem, "train", count))
 
 
 def fitted(problem, method, settings, preset="cpu", pairs=None):

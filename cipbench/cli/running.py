@@ -68,7 +68,8 @@ def run(
         records = cipbench.run_suite(
             suite, workers=workers, scheduler=scheduler, seeds=seed, fresh=fresh, **shared
         )
-    _show(records, store, as_json)
+    if records:  # under torchrun, only the first process has any
+        _show(records, store, as_json)
 
 
 @app.command()

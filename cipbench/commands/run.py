@@ -27,7 +27,7 @@ def run(
     """Simulate, fit, sample and score each method on each problem, and store the records.
 
     Returns one record for each pair and seed, failed ones included. The `reference` and `prior`
-    rows are added to the store as well.
+    rows are added to the store as well. Under `torchrun`, the other processes get no records.
     """
     require_choice("split", split, ("test", "validation"))
     tasks = [plan_task(one, preset, settings or {}) for one in _several(problem)]
@@ -43,18 +43,22 @@ def run(
 
     # Imported only now, so that a misspelt name is answered without waiting for torch.
     from cipbench.reports.first_case import save_first_case
-    from cipbench.runs.machine import Machine
+    from cipbench.runs import fits, ranks
     from cipbench.runs.runner import require_room, run_cell
 
-    machine, records = Machine.detect(device), []
+    machine, records = ranks.join(device), []
     anchors = [plan_anchors(cells) for cells in plans]
-    require_room(entries, chain(*plans, *anchors), split, machine)
-    for cells, others in zip(plans, anchors, strict=True):
-        results = [run_cell(entries, cell, split, machine) for cell in cells]
-        for anchor in others:
-            run_cell(entries, anchor, split, machine)
-        save_first_case(entries.root, cells[0].task.problem, results)
-        records += [record for record, _ in results]
+    if ranks.rank_of(machine):
+        fits.assist(chain(*plans, *anchors), machine)
+        return []
+    with ranks.leading(machine):
+        require_room(entries, chain(*plans, *anchors), split, machine)
+        for cells, others in zip(plans, anchors, strict=True):
+            results = [run_cell(entries, cell, split, machine) for cell in cells]
+            for anchor in others:
+                run_cell(entries, anchor, split, machine)
+            save_first_case(entries.root, cells[0].task.problem, results)
+            records += [record for record, _ in results]
     return records
 
 

@@ -13,7 +13,7 @@ from cipbench.diffusion.paths import Path, VarianceExploding
 from cipbench.learning.batches import normal, per_channel
 from cipbench.learning.networks.blocks import zeroed
 from cipbench.learning.networks.network import Network
-from cipbench.learning.training import mean_square
+from cipbench.learning.training.trainer import mean_square
 
 SIGMA_SPREAD = 1.2  # the sd of ln sigma in training
 Denoise = Callable[[Tensor, Tensor], Tensor]

@@ -46,6 +46,8 @@ class Context:
     checkpoint: Checkpoint | None = None
     planned_draws: int = 0
     """How many draws the command will ask for in all, so that a slow method can warn early."""
+    ranks: int = 1
+    """The processes of `torch.distributed` that are all running this fit."""
 
 
 def observe(method: Method, on_read: Callable[[str], None] | None) -> None:
@@ -76,6 +78,8 @@ class Method(Plugin, ABC):
     """Settings tuned for particular problems, by their name and then by preset."""
     extra: ClassVar[str | None] = None
     """The optional part of cipbench that installs what this method `depends_on`."""
+    data_parallel: ClassVar[bool] = False
+    """Whether, under `torchrun`, every process runs its `fit`. Only the first one's is saved."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

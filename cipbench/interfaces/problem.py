@@ -138,6 +138,8 @@ class Problem(Plugin, ABC):
     private: bool = False
     """Set this where the training pairs must stay in the store, as patients' do. Model folders and
     reports then hold no picture of them."""
+    thread_safe: ClassVar[bool] = False
+    """Set this if several threads may be in `features` and the noise's `resample` at once."""
 
     def __init__(self, options: ProblemOptions | None = None) -> None:
         self.options: Any = options or self.Options()

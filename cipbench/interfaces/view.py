@@ -38,7 +38,7 @@ class ProblemView:
 
     def __init__(self, problem: Problem, meter: Meter, oracle: bool = False) -> None:
         self.x, self.y_shape, self.noise = read_only((problem.x, problem.y_shape, problem.noise))
-        self.private = problem.private
+        self.private, self.thread_safe = problem.private, problem.thread_safe
         self.offers = problem.offers() - (set() if oracle else {"reference"})
         self._problem, self._meter = problem, meter
 

@@ -1,6 +1,7 @@
 from .batches import Batches as Batches
 from .batches import normal as normal
 from .batches import per_channel as per_channel
+from .batches import per_draw as per_draw
 from .method import LearnedMethod as LearnedMethod
 from .model import Model as Model
 from .model import Setup as Setup
@@ -10,8 +11,8 @@ from .options import BudgetOptions as BudgetOptions
 from .options import LearningOptions as LearningOptions
 from .options import auto as auto
 from .representations import Representation as Representation
-from .training import Objective as Objective
-from .training import Recipe as Recipe
-from .training import Trainer as Trainer
-from .training import autocast as autocast
-from .training import mean_square as mean_square
+from .training.recipe import Objective as Objective
+from .training.recipe import Recipe as Recipe
+from .training.trainer import Trainer as Trainer
+from .training.trainer import autocast as autocast
+from .training.trainer import mean_square as mean_square

@@ -1,6 +1,6 @@
 """Training batches, encoded and on the device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -54,9 +54,34 @@ class Crops(Batches):
         return z - self.explained(y), y
 
 
+class CaseGenerators(Generator):
+    """One generator for each case of a batch, so that no case's noise depends on the others."""
+
+    each: Sequence[Generator]
+
+    @classmethod
+    def of(cls, each: Sequence[Generator]) -> Generator:
+        if len(each) == 1:
+            return each[0]
+        together = cls()
+        together.each = each
+        return together
+
+
 def normal(shape: tuple[int, ...], generator: Generator) -> Tensor:
     """Standard normal values, on the generator's device."""
+    if isinstance(generator, CaseGenerators):
+        own = (shape[0] // len(generator.each), *shape[1:])
+        return torch.cat([normal(own, one) for one in generator.each])
     return torch.randn(shape, generator=generator, device=generator.device)
+
+
+def per_draw(values: Tensor, count: int) -> Tensor:
+    """(cases, ...) -> (count, ...), each case's repeated for its draws. One case broadcasts."""
+    if len(values) in (1, count):
+        return values
+    repeated = values.movedim(1, -1).repeat_interleave(count // len(values), 0)
+    return repeated.movedim(-1, 1)  # with channels last in memory, as the networks have them
 
 
 def per_channel(values: Tensor, like: Tensor) -> Tensor:

@@ -17,7 +17,8 @@ from torch import Generator, Tensor
 
 from cipbench.learning.batches import Batches
 from cipbench.learning.model import Model, Setup
-from cipbench.learning.training import Recipe, Trainer, mean_square
+from cipbench.learning.training.recipe import Recipe
+from cipbench.learning.training.trainer import Trainer, mean_square
 
 MOST_BATCHES = 32  # that the spread is measured on
 BLUR = 5  # pixels, which part the two bands
@@ -42,6 +43,7 @@ class MeanNetwork(Model):
         new_scale: The s_b.
     """
 
+    pure = True
     seen_scale: Tensor
     new_scale: Tensor
 

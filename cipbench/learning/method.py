@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cipbench.interfaces.method import Method
@@ -36,6 +36,7 @@ class LearnedMethod(Method):
         "smoke": {"examples": 16_000, "batch": 128, "width": 32, "learning_rate": 5e-3},
         "gpu": {"budget_scale": 8},
     }
+    data_parallel = True
     defaults: ClassVar[Defaults] = {}
     """For its null fit and sampling options, over the toolkit's own."""
     ModelOptions: ClassVar[type[LearningOptions] | None] = None
@@ -49,7 +50,8 @@ class LearnedMethod(Method):
     def fit(self, data: TrainingData, rng: np.random.Generator) -> None:
         import torch
 
-        from cipbench.learning.training import Trainer
+        from cipbench.learning.training.team import Team
+        from cipbench.learning.training.trainer import Trainer
 
         x, y, clean = torch.as_tensor(data.x), torch.zeros(len(data.x), 1), None
         if self.model_class().conditional:
@@ -59,6 +61,9 @@ class LearnedMethod(Method):
             y = self.problem.features(y) if "features" in self.problem.offers else y
         with global_seed(rng):
             self.pipeline = self._continued() if self.ModelOptions else self._new(x, y, clean)
+        if self.context.ranks > 1:  # another processor could find other principal axes
+            state = {name: tensor.cpu() for name, tensor in self.pipeline.state_dict().items()}
+            self.pipeline.load_state_dict(Team(ranks=self.context.ranks).agreed(state))
         options = self.pipeline.options
         self.pipeline.learn(
             self.pipeline.batches(x, y, clean),
@@ -73,8 +78,8 @@ class LearnedMethod(Method):
             "architecture": options.described(),
         }
 
-    def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        return self.pipeline.sample(y, draws, rng, self.sampling(self.sample_options))
+    def sample_batch(self, y: Tensor, draws: int, rngs: Sequence[np.random.Generator]) -> Tensor:
+        return self.pipeline.sample(y, draws, rngs, self.sampling(self.sample_options))
 
     def sampling(self, options: Options) -> Any:
         """Sampling options with the defaults of this fit in place of their nulls."""

@@ -5,17 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import RLock
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Generator, Tensor, nn
 
 from cipbench.learning.batches import Batches, normal
-from cipbench.learning.flops import count_flops
 from cipbench.learning.networks.blocks import Design
 from cipbench.learning.networks.network import DenseNet, Network
 from cipbench.learning.networks.unet import Kind, Shape, UNet
-from cipbench.learning.training import Recipe, Trainer
+from cipbench.learning.training.flops import count_flops
+from cipbench.learning.training.recipe import Recipe
+from cipbench.learning.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from cipbench.interfaces.method import Context
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from cipbench.learning.representations import Representation
 
 TALLEST_PATTERN = 8.0
+_BOOKING = RLock()  # threads that draw side by side share a meter
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,13 @@ class Model(nn.Module, ABC):
     """Whether draws are clipped to the problem's bounds."""
     unprojected: ClassVar[bool] = False
     """Whether its draws have a number for each value of x, even where z lies in a subspace."""
+    pure: ClassVar[bool] = False
+    """Set this if its losses and `draw` change nothing, call no physics, take randomness only from
+    their generator, and run its layers only under the method's precision. Threads can then share
+    the work, the weights are cast once in a step, and the step can be captured."""
+    batched: ClassVar[bool] = False
+    """Set this if `draw` takes its randomness only through `noise` or `normal`, and spreads what
+    it makes of y with `per_draw`. It is then given several cases at once."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -118,7 +128,8 @@ class Model(nn.Module, ABC):
         """Draws (count, *z), without gradients and under the method's precision.
 
         Args:
-            y: (1, *y) for one measurement, or (count, *y) for a draw of each.
+            y: (1, *y) for one measurement, or (count, *y) for a draw of each. If `batched`, also
+                (cases, *y), for an equal run of draws of each.
             generator: The only source of randomness, on the device.
             sampling: The method's sampling options, with no null left.
         """
@@ -137,11 +148,13 @@ class Model(nn.Module, ABC):
         `whole` also books an evaluation for each row of the result."""
         meter = self.setup.context.meter
         key = (network, *(tuple(value.shape) for value in inputs if isinstance(value, Tensor)))
-        if key not in self._flops:
-            with meter.warming_up():
-                self._flops[key] = count_flops(lambda: network(*inputs))
+        with _BOOKING:
+            if key not in self._flops:
+                with meter.warming_up():
+                    self._flops[key] = count_flops(lambda: network(*inputs))
         result, flops = network(*inputs), self._flops[key]
-        meter.counts.update(flops=flops, network_evaluations=whole * len(result))
+        with _BOOKING:
+            meter.counts.update(flops=flops, network_evaluations=whole * len(result))
         if result.requires_grad:
             result.register_hook(lambda _: meter.counts.update(flops=flops))
         return result

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +14,13 @@ import torch
 from torch import Generator, Tensor, nn
 
 from cipbench.interfaces.noise import GaussianNoise
-from cipbench.learning.batches import Batches, Crops, normal
+from cipbench.learning.batches import Batches, CaseGenerators, Crops, normal, per_draw
 from cipbench.learning.mean_network import MeanNetwork, beside
 from cipbench.learning.model import Model, Setup
 from cipbench.learning.representations import Representation, Residual, Subspace
-from cipbench.learning.training import Trainer, autocast, seeded
+from cipbench.learning.training.team import Team
+from cipbench.learning.training.trainer import Trainer, autocast, seeded
+from cipbench.learning.training.weights import FlatWeights
 
 if TYPE_CHECKING:
     from cipbench.interfaces.method import Context
@@ -58,12 +63,14 @@ class Pipeline(nn.Module):
     ) -> None:
         """`sampling` are the options that the spread is matched with. With `has_mean`, the mean
         network is already trained, and the model gets the whole budget."""
+        trainer = replace(trainer, pure=self.model.pure)
         if not (mean := self.mean_network):
             return self.model.learn(batches, trainer)
         if not has_mean:
             first, trainer = trainer.split(self.options.mean_network)
-            mean.learn(batches, first, self.model.mean_recipe())
-        self.model.learn(residuals := mean.residuals(batches, trainer), trainer)
+            mean.learn(batches, replace(first, pure=mean.pure), self.model.mean_recipe())
+        with FlatWeights(mean, getattr(torch, self.options.precision)):  # cast once, for all steps
+            self.model.learn(residuals := mean.residuals(batches, trainer), trainer)
         if self.options.spread_bands:
             mean.match_spread(self.model, residuals, trainer, sampling)
         return None
@@ -84,7 +91,13 @@ class Pipeline(nn.Module):
             rows = axes.encode(clean.to(device))
             finish = lambda rows, g: rows.addcmul_(axes.gain, normal(rows.shape, g))  # noqa: E731
         else:
-            rows, finish = clean.to(device), lambda rows, g: self.encode_y(noise.resample(rows, g))
+            ours = type(noise) is GaussianNoise and "features" not in problem.offers
+            rows, turn = clean.to(device), nullcontext() if ours or problem.thread_safe else Lock()
+
+            def finish(rows: Tensor, generator: Generator) -> Tensor:
+                with turn:
+                    return self.encode_y(noise.resample(rows, generator))
+
         if isinstance(self.x, Residual):
             return Crops(z, rows, finish, self.x.explained, self.setup.window[1:])
         return Batches(z, rows, finish)
@@ -96,46 +109,70 @@ class Pipeline(nn.Module):
         problem = self.context.problem
         return self.y.encode(problem.features(y) if "features" in problem.offers else y)
 
-    @torch.no_grad()
     def sample(
-        self, y: np.ndarray, draws: int, rng: np.random.Generator, sampling: Any
-    ) -> np.ndarray:
-        """(draws, *x) in physical units, for one measurement (*y)."""
-        device, model = self.context.device, self.model
-        given = self.encode_y(torch.as_tensor(y[None], dtype=torch.float32, device=device))
+        self, y: Tensor, draws: int, rngs: Sequence[np.random.Generator], sampling: Any
+    ) -> Tensor:
+        """(case, draws, *x) in physical units, for measurements (case, *y) on the device."""
+        model, encoded = self.model, self.encode_y(y.float())
         lift = self.x.unproject if model.unprojected else lambda z: z
 
-        def some(count: int, generator: Generator) -> Tensor:
-            with autocast(self.options, device):
+        def some(cases: slice, count: int, generator: Generator) -> Tensor:
+            given = encoded[cases]
+            with autocast(self.options, self.context.device):
                 if self.mean_network:
-                    mean = self.mean_network.draw(given, 1, generator, sampling)
+                    mean = self.mean_network.draw(given, len(given), generator, sampling)
                     rest = model.draw(beside(mean, given), count, generator, sampling)
                 else:
                     z = model.draw(given, count, generator, sampling)
             if self.mean_network:
-                z = lift(mean) + self.mean_network.rescaled(rest)
-            z = z + self.x.explained(given) if isinstance(self.x, Residual) else z
+                z = per_draw(lift(mean), count) + self.mean_network.rescaled(rest)
+            z = z + per_draw(self.x.explained(given), count) if isinstance(self.x, Residual) else z
             return self.x.unscale(z) if model.unprojected else self.x.decode(z)
 
-        return in_chunks(some, draws, math.prod(self.x.shape), rng, self.context, model.clips)
+        size = math.prod(self.x.shape)
+        return in_chunks(
+            some, draws, size, rngs, self.context, model.clips, model.batched, model.pure
+        )
 
 
 def in_chunks(
-    draw: Callable[[int, Generator], Tensor],
+    draw: Callable[[slice, int, Generator], Tensor],
     draws: int,
     size: int,
-    rng: np.random.Generator,
+    rngs: Sequence[np.random.Generator],
     context: Context,
     clips: bool = True,
-) -> np.ndarray:
-    """(draws, *x) from calls of `draw(count, generator)` that each fit the device's caches or
-    memory, given the `size` of what passes through a network for one draw."""
-    room, generator, quantity = CHUNK_VALUES, seeded(rng, context.device), context.problem.x
-    if context.device != "cpu":
-        room = torch.cuda.get_device_properties(context.device).total_memory // GPU_BYTES_A_VALUE
-    chunk, x = max(room // max(size, 128), 1), np.empty((draws, *quantity.shape), np.float32)
-    for start in range(0, draws, chunk):
+    batched: bool = False,
+    pure: bool = False,
+) -> Tensor:
+    """(case, draws, *x) on the device, from calls that each fit its caches or memory.
+
+    Args:
+        draw: Given some cases, a count and a generator, makes that many draws in all.
+        size: Of what passes through a network for one draw.
+        batched: Whether a call may have several cases. It then has all the draws of each, so a
+            case's noise is the same as if it were alone.
+        pure: Whether threads may make calls side by side.
+    """
+    room, device, quantity = CHUNK_VALUES, context.device, context.problem.x
+    if device != "cpu":
+        room = torch.cuda.get_device_properties(device).total_memory // GPU_BYTES_A_VALUE
+    chunk = max(room // max(size, 128), 1)
+    together = max(chunk // draws, 1) if batched else 1
+    x = torch.empty((len(rngs), draws, *quantity.shape), dtype=torch.float32, device=device)
+    calls = []
+    for cases in (slice(first, first + together) for first in range(0, len(rngs), together)):
+        for part in x[cases].split(chunk, 1):
+            calls.append((cases, part, [seeded(rng, device) for rng in rngs[cases]]))
+
+    @torch.no_grad()
+    def fill(call: tuple[slice, Tensor, list[Generator]]) -> None:
+        cases, part, generators = call
+        fields = draw(cases, len(part) * part.shape[1], CaseGenerators.of(generators))
         # Clipping would turn an infinity into a bound, and hide that the sampler blew up.
-        fields = draw(min(chunk, draws - start), generator).nan_to_num(*[math.nan] * 3)
-        x[start : start + chunk] = fields.reshape(-1, *quantity.shape).cpu().numpy()
-    return quantity.clipped(x) if clips else x
+        fields = fields.nan_to_num(*[math.nan] * 3).reshape(part.shape)
+        part.copy_(quantity.clipped(fields) if clips else fields)
+
+    with Team.on_cores(len(calls)) if pure and device == "cpu" else Team() as team:
+        team.map(fill, calls)
+    return x

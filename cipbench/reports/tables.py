@@ -141,7 +141,8 @@ def _hardware(row: Row) -> str:
     if hardware.get("self_reported"):
         return "self-reported, in brackets"
     threads = f"{hardware['threads']} thread{'s' * (hardware['threads'] > 1)}"
-    return f"{hardware['gpu'] or hardware['cpu']}, {threads}"
+    each = f" in each of {hardware['ranks']} processes" if hardware.get("ranks") else ""
+    return f"{hardware['gpu'] or hardware['cpu']}, {threads}{each}"
 
 
 def _precision(row: Row) -> str | None:

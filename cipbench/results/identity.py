@@ -12,7 +12,7 @@ from typing import Any
 from cipbench.store.records import Record
 
 FILE = "a file"  # stands for a problem's path, since fingerprints name what it holds
-MACHINE = ("device", "cpu", "gpu", "threads", "self_reported")
+MACHINE = ("device", "cpu", "gpu", "threads", "ranks", "self_reported")
 
 
 @dataclass(frozen=True)

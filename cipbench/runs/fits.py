@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, redirect_stderr
 from dataclasses import asdict, replace
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +13,15 @@ import torch
 
 from cipbench.interfaces.checkpoint import Checkpoint
 from cipbench.interfaces.meter import Meter, total
-from cipbench.runs import training
+from cipbench.interfaces.view import TrainingData
+from cipbench.runs import ranks, training
 from cipbench.runs.data import data_key, read_pairs, simulate
 from cipbench.runs.machine import Machine, versions
+from cipbench.runs.plugins import seeded
 from cipbench.store.entries import SCRATCH, Entries, Entry
 from cipbench.store.source import core_digest
 from cipbench.support.files import digest
+from cipbench.support.seeds import stream
 
 if TYPE_CHECKING:
     from cipbench.interfaces.method import Method
@@ -30,15 +35,19 @@ def fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) 
     def build(folder: Path) -> dict[str, Any]:
         data = simulate(entries, cell.task, "train")
         pairs, meter = read_pairs(data), machine.meter()
-        with cell.running():
+        count = machine.ranks if machine.ranks and cell.method.data_parallel else 1
+        joined = ranks.together((_portable_key(cell), data, base)) if count > 1 else nullcontext()
+        with joined, cell.running():
             context = {
                 **_context(cell, base, machine, meter),
                 "checkpoint": Checkpoint(folder / SCRATCH, meter),
                 "planned_draws": planned_draws,
+                "ranks": count,
             }
             meter.reset()
             own = training.train(cell, pairs, folder, meter, **context).info
             threads = torch.get_num_threads()
+        own["counts"] |= {name: n * count for name, n in own["counts"].items() if "solves" in name}
         inherited = base.info if base else total([]) | {"notes": {}, "random": False}
         return {
             **own,
@@ -60,6 +69,19 @@ def fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) 
         key += f"-{digest(cell.keyed('sample').values)}"
         found = entries.obtain("fits", key, build, cell.files)
     return replace(found, base=base)
+
+
+def assist(cells: Iterable[Cell], machine: Machine) -> None:
+    """In a process that is not the first, join the fits that the first one makes."""
+    links = {_portable_key(link): link for cell in cells for link in cell.chain}
+    for key, data, base in ranks.invitations():
+        cell, meter = links[key], machine.meter()
+        with redirect_stderr(StringIO()), cell.running():
+            method = cell.create(meter, **_context(cell, base, machine, meter), ranks=machine.ranks)
+            name = "fit", cell.seed, ranks.rank_of(machine)
+            with seeded(cell.method, *name, device=machine.device):
+                rng = stream("fit", cell.method.name, cell.seed)
+                method.fit(TrainingData(read_pairs(data), meter), rng)
 
 
 def serves(fit: Entry, cell: Cell, machine: Machine) -> bool:

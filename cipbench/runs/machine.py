@@ -29,6 +29,8 @@ class Machine:
     threads: int
     precision: str
     """What a method's `precision=auto` means here."""
+    ranks: int | None = None
+    """The processes that share a fit, each with those threads, if there are several."""
 
     @classmethod
     def detect(cls, device: str) -> Self:

@@ -111,7 +111,10 @@ def load(
 
 
 def takes_batches(method: Method) -> bool:
-    return type(method).sample_batch is not Method.sample_batch
+    """Of `sample` and `sample_batch`, the one that a subclass wrote last stands."""
+    written = (vars(cls).keys() & {"sample", "sample_batch"} for cls in type(method).__mro__)
+    own = type(method).sample_batch is not Method.sample_batch
+    return own and "sample_batch" in next(filter(None, written))
 
 
 def sample(

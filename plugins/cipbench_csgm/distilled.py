@@ -10,7 +10,16 @@ from copy import deepcopy
 import torch
 from torch import Generator, Tensor, nn
 
-from cipbench.learning import Batches, Model, Objective, Recipe, Setup, Trainer, mean_square
+from cipbench.learning import (
+    Batches,
+    Model,
+    Objective,
+    Recipe,
+    Setup,
+    Trainer,
+    mean_square,
+    per_draw,
+)
 from cipbench.support.progress import progress
 from cipbench_csgm import Csgm, CsgmFast
 from cipbench_csgm.score_model import ScoreModel, new_denoiser
@@ -21,6 +30,7 @@ MOST_VALUES = 2**27  # kept of the teacher's draws
 
 
 class DistilledModel(Model):
+    pure = batched = True
     options: CsgmFast.ModelOptions
     sigma_max: Tensor
 
@@ -36,8 +46,8 @@ class DistilledModel(Model):
         self.finisher.load_state_dict(self.denoiser.state_dict(), strict=False)
         lessons = self._lessons(batches, trainer)
 
-        def loss(generator: Generator) -> Tensor:
-            paths, y = lessons.draw(self.options.batch, generator)
+        def loss(count: int, generator: Generator) -> Tensor:
+            paths, y = lessons.draw(count, generator)
             noise, end = paths.unbind(1)
             with trainer.autocast():
                 drawn = self._two_steps(operator.call, noise, self.denoiser.network.embed(y))
@@ -76,7 +86,7 @@ class DistilledModel(Model):
     def draw(self, y: Tensor, count: int, generator: Generator, sampling: object) -> Tensor:
         context = self.counted(self.denoiser.network.embed, y, whole=False)
         noise = self.sigma_max * self.noise(count, y, generator)
-        return self._two_steps(self.counted, noise, context)
+        return self._two_steps(self.counted, noise, per_draw(context, count))
 
     def _two_steps(self, call: Callable[..., Tensor], noise: Tensor, context: Tensor) -> Tensor:
         middle = torch.full_like(self.sigma_max[None], self.options.sigma_middle)

@@ -19,6 +19,7 @@ PART_VALUES = 2**24  # in the first layer; the whole network then keeps some 4 t
 
 
 class NcsnModel(Model):
+    pure = True
     options: CsgmNcsn.FitOptions
     sigma_max: Tensor
 
@@ -52,8 +53,8 @@ class NcsnModel(Model):
         activations = options.batch * options.width * some[0, 0].numel()
         parts = math.gcd(options.batch, 1 << (activations // PART_VALUES).bit_length())
 
-        def loss(generator: Generator) -> Tensor:
-            x, y = batches.draw(options.batch // parts, generator)
+        def loss(count: int, generator: Generator) -> Tensor:
+            x, y = batches.draw(count, generator)
             sigma = sigmas[
                 torch.randint(len(sigmas), (len(x),), generator=generator, device=x.device)
             ]

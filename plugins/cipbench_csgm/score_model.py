@@ -5,7 +5,7 @@ import torch
 from torch import Generator, Tensor
 
 from cipbench.diffusion import Denoiser, dpm_solver
-from cipbench.learning import Batches, Design, Model, Recipe, Setup, Trainer
+from cipbench.learning import Batches, Design, Model, Recipe, Setup, Trainer, per_draw
 from cipbench_csgm import Csgm
 
 
@@ -19,6 +19,7 @@ def new_denoiser(setup: Setup, options: Csgm.FitOptions) -> Denoiser:
 
 
 class ScoreModel(Model):
+    pure = batched = True
     options: Csgm.FitOptions
     sigma_max: Tensor
 
@@ -48,11 +49,12 @@ class ScoreModel(Model):
     def solve(self, noise: Tensor, y: Tensor, sampling: Csgm.SampleOptions) -> Tensor:
         """The draws (count, *z) that noise of the size `sigma_max` leads to."""
         context = self.counted(self.denoiser.network.embed, y, whole=False)
+        each = per_draw(context, len(noise))
 
-        def denoise(z: Tensor, sigma: Tensor) -> Tensor:
+        def denoise(z: Tensor, sigma: Tensor, context: Tensor = each) -> Tensor:
             return self.counted(self.denoiser, z, sigma, context)
 
         sigmas = self.denoiser.path.times(float(self.sigma_max), sampling.sigma_min, sampling.steps)
         # Noise around zero would pull every draw towards the prior's mean.
-        mean = denoise(torch.zeros_like(noise[: len(context)]), self.sigma_max[None])
-        return dpm_solver(denoise, mean + noise, sigmas)
+        mean = denoise(torch.zeros_like(noise[: len(context)]), self.sigma_max[None], context)
+        return dpm_solver(denoise, per_draw(mean, len(noise)) + noise, sigmas)

@@ -29,6 +29,7 @@ class GanOptions(LearningOptions):
     critic_steps: int = auto("critic steps to a generator step", ge=1)
     penalty: float = auto("the gradient penalty's weight", ge=0)
     penalty_share: float = Field(0.25, gt=0, le=1, description="of each batch, to take it on")
+    mean_batches: int = Field(4, ge=1, le=64, description="in a step of the mean network")
     activation: Literal["silu", "elu", "leaky_relu"] = Field("silu", description="in both networks")
     plain: bool = Field(False, description="U-Nets at full resolution, with no dense layer")
     anneal: bool = Field(True, description="decay the learning rate and average the weights")

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from cipbench.learning import per_channel
-from cipbench.learning.networks.blocks import instance_moments
+from cipbench.learning.networks.blocks import instance_moments, layer_norm
 from cipbench_cwgan.gan import GanModel
 
 
@@ -23,7 +23,7 @@ class ConditionalInstanceNorm(nn.Module):
     def forward(self, h: Tensor, z: Tensor) -> Tensor:
         scale, shift = per_channel(F.elu(self.affine(z)), h).chunk(2, 1)
         if h.ndim == 2:
-            return torch.addcmul(shift, F.layer_norm(h, h.shape[1:]), scale)
+            return torch.addcmul(shift, layer_norm(h), scale)
         _, centred, inverse_sd = instance_moments(h)
         return torch.addcmul(shift, centred, scale * inverse_sd)
 
@@ -36,7 +36,7 @@ class LayerNorm(nn.Module):
 
     def forward(self, h: Tensor, style: None) -> Tensor:
         cells = h.permute(0, 2, 3, 1)  # the order in memory
-        return F.layer_norm(cells, cells.shape[1:]).permute(0, 3, 1, 2)
+        return layer_norm(cells).permute(0, 3, 1, 2)
 
 
 class FullPenaltyGan(GanModel):

@@ -22,6 +22,7 @@ from cipbench.learning import (
     autocast,
     normal,
     per_channel,
+    per_draw,
 )
 from cipbench_cwgan import GanOptions
 from cipbench_cwgan.critic import DenseCritic, GridCritic, gradient_penalty
@@ -34,6 +35,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class GanModel(Model):
+    pure = batched = True
     options: GanOptions
     slots: ClassVar[int]
     """How many fields the critic sees at once."""
@@ -72,8 +74,8 @@ class GanModel(Model):
         field, z = self.noises(len(y), y, generator)
         return self.generator(field, self.generator.embed(y), z)
 
-    def critic_loss(self, batches: Batches, generator: Generator) -> Tensor:
-        x, y = batches.draw(self.options.batch, generator)
+    def critic_loss(self, batches: Batches, size: int, generator: Generator) -> Tensor:
+        x, y = batches.draw(size, generator)
         count = math.ceil(self.options.penalty_share * len(x))
         with autocast(self.options, x.device.type):
             with torch.no_grad():
@@ -84,8 +86,8 @@ class GanModel(Model):
             penalty = gradient_penalty(self.critic, between, y[:count], self.penalises_y)
         return (low - high + self.drift * high**2).mean() + self.options.penalty * penalty
 
-    def generator_loss(self, batches: Batches, generator: Generator) -> Tensor:
-        x, y = batches.draw(self.options.batch, generator)
+    def generator_loss(self, batches: Batches, size: int, generator: Generator) -> Tensor:
+        x, y = batches.draw(size, generator)
         with autocast(self.options, x.device.type):
             real, fake = self.real_and_fake(x, y, generator)
             loss = -self.critic(fake, y).mean()
@@ -93,7 +95,7 @@ class GanModel(Model):
 
     def mean_recipe(self) -> Recipe:
         """The steps that the score model's mean network takes."""
-        return Recipe(weight_decay=0.15, batch_factor=4, rate_factor=6)
+        return Recipe(weight_decay=0.15, batch_factor=self.options.mean_batches, rate_factor=6)
 
     def learn(self, batches: Batches, trainer: Trainer) -> None:
         batches = batches.hold_out()[0] if self.setup.around_mean else batches
@@ -112,6 +114,6 @@ class GanModel(Model):
         trainer.alternate(objectives, recipe)
 
     def draw(self, y: Tensor, count: int, generator: Generator, sampling: object) -> Tensor:
-        context = self.counted(self.generator.embed, y, whole=False)
+        context = per_draw(self.counted(self.generator.embed, y, whole=False), count)
         field, z = self.noises(count, y, generator)
         return self.counted(self.generator, field, context.expand(count, *context.shape[1:]), z)

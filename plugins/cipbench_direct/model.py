@@ -3,10 +3,11 @@
 import torch
 from torch import Generator, Tensor
 
-from cipbench.learning import Batches, Model, Setup, Trainer, mean_square, normal
+from cipbench.learning import Batches, Model, Setup, Trainer, mean_square, normal, per_draw
 
 
 class DirectModel(Model):
+    pure = batched = True
     clips = False  # it would bias the two moments, which are all that this method estimates
     unprojected = True  # the variance is of pixels, even where the mean is learned in a subspace
 
@@ -36,4 +37,5 @@ class DirectModel(Model):
     def draw(self, y: Tensor, count: int, generator: Generator, sampling: object) -> Tensor:
         mean = self.setup.x.unproject(self.counted(self.mean.predict, y))
         std = (self.counted(self.log_variance.predict, y) / 2).exp()
-        return mean + std * normal((count, *std.shape[1:]), generator)
+        noise = normal((count, *std.shape[1:]), generator)
+        return per_draw(mean, count) + per_draw(std, count) * noise

@@ -12,6 +12,7 @@ STEPS = 32
 
 class PriorModel(Model):
     conditional = False
+    pure = batched = True
     options: LearnedPrior.FitOptions
     sigma_max: Tensor
 

@@ -53,6 +53,7 @@ class Ct(Problem):
     proving_ground = 2
     own_scores = (LesionScores,)
     noise = PoissonNoise()
+    thread_safe = True
 
     def __init__(self, options: CtOptions | None = None) -> None:
         super().__init__(options)

@@ -39,6 +39,10 @@ class Helmholtz(Problem):
         return self.measure(self.latents.fields(z), cases, z)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not x.is_cpu:
+            from cipbench_helmholtz.blocks import solve
+
+            return solve(x)
         from cipbench_helmholtz.solver import Solve
 
         return Solve.apply(x)

@@ -110,7 +110,7 @@ def solve(moduli: np.ndarray) -> np.ndarray:
 
 
 class Solve(torch.autograd.Function):
-    """`solve` for torch. It runs on the CPU, whatever the tensor's device."""
+    """`solve` for tensors on the CPU."""
 
     @staticmethod
     def forward(context: Any, moduli: torch.Tensor) -> torch.Tensor:

@@ -24,8 +24,8 @@ def physics(problem, pairs, device):
 def test_physics_agrees_with_the_cpu(name):
     problem = plan_task(name, "smoke", {}).problem
     pairs = simulate(problem, 3)
-    both = physics(problem, pairs, "cuda"), physics(problem, pairs, "cpu")
-    torch.testing.assert_close(*both, rtol=1e-6, atol=1e-6)
+    for ours, cpus in zip(*(physics(problem, pairs, d) for d in ("cuda", "cpu")), strict=True):
+        assert (ours - cpus).norm() <= 1e-7 * cpus.norm()
 
 
 @pytest.mark.parametrize("name", ["heat", "helmholtz", "ct", "gaussian"])

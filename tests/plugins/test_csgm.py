@@ -17,10 +17,10 @@ from cipbench.diffusion import (
     matching_loss,
 )
 from cipbench.interfaces.meter import Meter
-from cipbench.learning import training
 from cipbench.learning.networks.blocks import Design
 from cipbench.learning.networks.network import DenseNet
-from cipbench.learning.state import TrainingState
+from cipbench.learning.training import trainer as training
+from cipbench.learning.training.state import TrainingState
 from helpers import smoke
 
 

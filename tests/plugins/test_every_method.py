@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import cipbench
-from cipbench.learning import training
-from cipbench.learning.state import TrainingState
+from cipbench.learning.training import trainer as training
+from cipbench.learning.training.state import TrainingState
 from cipbench.registry import registry
 from cipbench.runs.data import read_pairs, simulate
 from cipbench.runs.draws import draw_case

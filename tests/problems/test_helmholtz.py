@@ -13,7 +13,7 @@ from cipbench import Cases, InputError
 from cipbench.mcmc.trace import Trace
 from cipbench.support.errors import RunError
 from cipbench_helmholtz import REFERENCES as FOLDER
-from cipbench_helmholtz import Helmholtz, grid, solver
+from cipbench_helmholtz import Helmholtz, blocks, grid, solver
 from cipbench_helmholtz.solver import solve
 from helmholtz_lu import solve_by_lu
 from helpers import COMMAND, DATA, plan, simulate
@@ -37,6 +37,21 @@ def test_forward_map_against_lu_for_prior_draws_and_rough_fields():
     rough = np.exp(rng.uniform(np.log(0.1), np.log(250), (5, 64, 64)))
     x = np.concatenate([LATENTS.fields(LATENTS.sample_prior(200, rng)), rough])
     assert max(errors(solve(x), [solve_by_lu(one) for one in x])) < 1e-6
+
+
+def test_block_elimination_and_its_adjoint_against_the_devito_path(monkeypatch):
+    monkeypatch.setattr(blocks, "CHUNK", 3)
+    rng = np.random.default_rng(0)
+    rough = np.exp(rng.uniform(np.log(0.1), np.log(250), (2, 64, 64)))
+    x = torch.tensor(np.concatenate([LATENTS.fields(LATENTS.sample_prior(3, rng)), rough]))
+    weights = torch.tensor(1e-50 * rng.normal(size=(5, 2, 64, 64)))
+    both = (
+        torch.autograd.functional.vjp(f, x, weights) for f in (blocks.solve, solver.Solve.apply)
+    )
+    for ours, devitos in zip(*both, strict=True):
+        assert max(errors(ours, devitos)) < 1e-6
+    x[1, 5, 5] = 0
+    assert blocks.solve(x[:2].float()).isnan().all((1, 2, 3)).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("where", [np.s_[:, :, :], np.s_[:, 0], np.s_[:, :, 0], np.s_[:, :, -1]])

@@ -22,7 +22,7 @@ class Modulation(nn.Module):
 
     def forward(self, h: Tensor, style: Tensor | None) -> Tensor:
         if h.ndim == 2:
-            h = F.layer_norm(h, h.shape[1:])
+            h = layer_norm(h)
         if self.affine is None:
             return h
         scale, shift = per_channel(self.affine(style), h).chunk(2, 1)
@@ -73,6 +73,17 @@ class Blocks(nn.ModuleList):
         for block in self:
             h = block(h, style)
         return h
+
+
+def uncast(h: Tensor) -> torch.autocast:
+    """For operations that a GPU's autocast would take to float32, at a cast each way."""
+    return torch.autocast(h.device.type, enabled=False)
+
+
+def layer_norm(h: Tensor) -> Tensor:
+    """Over all but the batch. Its kernel sums in float32 whatever the input."""
+    with uncast(h):
+        return F.layer_norm(h, h.shape[1:])
 
 
 def instance_moments(h: Tensor) -> tuple[Tensor, Tensor, Tensor]:

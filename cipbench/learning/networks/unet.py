@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cipbench.learning.networks.blocks import Blocks, Design, conv3x3
+from cipbench.learning.networks.blocks import Blocks, Design, conv3x3, uncast
 from cipbench.learning.networks.network import Network
 
 Shape = tuple[int, ...]
@@ -80,8 +80,9 @@ class UNet(Network):
             h = h + self.across(cells.flatten(1)).view(cells.shape).permute(0, 3, 1, 2)
         for level in reversed(range(len(skips))):
             if level < len(self.up):
-                skip, doubled = skips[level], F.interpolate(self.up[level](h), scale_factor=2.0)
-                h = skip + crop(doubled, *skip.shape[2:])
+                skip, h = skips[level], self.up[level](h)
+                with uncast(h):
+                    h = skip + crop(F.interpolate(h, scale_factor=2.0), *skip.shape[2:])
             h = self.ascent[level](h, style)
         h = self.head(h)
         h = blend(h, self.masks) if self.masks else h
@@ -148,7 +149,11 @@ def patches(fields: Tensor, patch: int) -> Tensor:
     rows, columns = fields.shape[2:]
     if rows % patch or columns % patch:
         fields = F.pad(fields, (0, -columns % patch, 0, -rows % patch))
-    return F.pixel_unshuffle(fields, patch).contiguous(memory_format=torch.channels_last)
+    # `pixel_unshuffle`, channels last and autocast's cast, in one copy.
+    cells = fields.unflatten(3, (-1, patch)).unflatten(2, (-1, patch)).permute(0, 2, 4, 1, 3, 5)
+    low = torch.is_autocast_enabled(fields.device.type)
+    dtype = torch.bfloat16 if low else fields.dtype
+    return cells.to(dtype, memory_format=torch.contiguous_format).flatten(3).permute(0, 3, 1, 2)
 
 
 def crop(fields: Tensor, rows: int, columns: int) -> Tensor:

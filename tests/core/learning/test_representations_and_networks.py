@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from cipbench import GaussianNoise
 from cipbench.learning import Design, Representation, mean_square
 from cipbench.learning.batches import Crops
-from cipbench.learning.flops import count_flops
 from cipbench.learning.networks.unet import UNet
 from cipbench.learning.representations import Candidates, represent_y
+from cipbench.learning.training.flops import count_flops
 
 
 def fields(count, rank, seed=0):

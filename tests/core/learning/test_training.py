@@ -3,9 +3,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from cipbench.learning import training
-from cipbench.learning.muon import RATE, Muon
-from cipbench.learning.state import TrainingState
+from cipbench.learning import Recipe
+from cipbench.learning.networks.network import Network
+from cipbench.learning.training import trainer as training
+from cipbench.learning.training.muon import RATE
+from cipbench.learning.training.optimiser import Optimiser
+from cipbench.learning.training.state import TrainingState
+from cipbench.learning.training.team import Team
 from helpers import smoke
 
 
@@ -47,13 +51,16 @@ def test_the_budget_is_in_examples_and_counts_follow_it():
 @pytest.mark.parametrize("shape", [(6, 20), (20, 6), (8, 4, 3, 3)])
 def test_muon_steps_each_kernel_along_its_own_polar_factor(shape):
     generator = torch.Generator().manual_seed(0)
-    kernels = [torch.ones(shape, requires_grad=True) for _ in range(3)]
+    kernels = [torch.nn.Parameter(torch.ones(shape)) for _ in range(3)]
     gradients = [scale * torch.randn(shape, generator=generator) for scale in (1e-3, 1, 1e3)]
-    for kernel, gradient in zip(kernels, gradients, strict=True):
-        kernel.grad = gradient.clone()
-    muon = Muon(kernels, torch.float32, decay=0.5)
-    muon.param_groups[0]["lr"] = 0.1 / RATE
-    muon.step()
+    network = Network()
+    network.kernels, network.muon_weights = torch.nn.ParameterList(kernels), lambda: kernels
+    muon = Optimiser(network, Recipe(weight_decay=0.5, clip=None), torch.float32, False)
+    with muon.weights:
+        share = muon.weights.gradient(
+            sum((k * g).sum() for k, g in zip(kernels, gradients, strict=True))
+        )
+        muon.step([share], torch.tensor(0.1 / RATE), Team())
     for kernel, gradient in zip(kernels, gradients, strict=True):
         left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
         step = left.T @ ((0.95 - kernel.detach()) / 0.1).flatten(1) @ right.T

@@ -1,10 +1,11 @@
-"""The one training loop."""
+"""Spends a budget on training steps, with checkpoints and a watch for overfitting."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,9 +15,13 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from cipbench.learning.flops import count_flops
-from cipbench.learning.state import TrainingState
-from cipbench.support.errors import RunError
+from cipbench.learning.training.flops import count_flops
+from cipbench.learning.training.optimiser import Optimiser
+from cipbench.learning.training.recipe import Loss, Objective, Recipe
+from cipbench.learning.training.state import TrainingState
+from cipbench.learning.training.step import Step
+from cipbench.learning.training.team import Team
+from cipbench.support.errors import InputError, RunError
 from cipbench.support.progress import announce, progress, say
 
 if TYPE_CHECKING:
@@ -25,37 +30,9 @@ if TYPE_CHECKING:
     from cipbench.learning.options import BudgetOptions
 
 CHECKPOINT_SECONDS = 10.0
-HELD_OUT_CHECKS, HELD_OUT_BATCHES = 20, 16
+HELD_OUT_CHECKS = 20
 WARM_UP_SHARE = 0.02
 BLOCK = 4  # pixels
-
-
-@dataclass(frozen=True)
-class Objective:
-    """A loss on one fresh batch, the network that it trains, and how many times in a step."""
-
-    network: nn.Module
-    loss: Callable[[Generator], Tensor]
-    repeats: int = 1
-    parts: int = 1
-    """Calls of `loss` that make up a batch, where a whole one would not fit in memory."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The optimisers' settings: AdamW (Loshchilov and Hutter 2019), and Muon where it helps."""
-
-    betas: tuple[float, float] = (0.9, 0.99)
-    weight_decay: float = 0.0
-    average: float = 0.995
-    """The decay of the moving average that becomes the last objective's final weights."""
-    anneal: bool = True
-    """Warm the learning rate up, then take it linearly to zero."""
-    clip: float | None = 1.0
-    muon: bool = True
-    batch_factor: int = 1
-    rate_factor: float = 1.0
-    """On the options, for a stage that wants other steps than the one that they were chosen for."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +41,14 @@ class Trainer:
 
     Attributes:
         span: Where that part begins and ends, as shares of the whole budget.
+        pure: As in `Model`, of the one that is trained.
     """
 
     options: BudgetOptions
     context: Context
     rng: np.random.Generator
     span: tuple[float, float] = (0.0, 1.0)
+    pure: bool = False
 
     def split(self, share: float) -> tuple[Trainer, Trainer]:
         """For two networks that train in turn, of which the first gets that share."""
@@ -93,82 +72,88 @@ class Trainer:
     ) -> None:
         """Train on one positive `loss(z, y, generator)`, which is called under the method's
         precision. A few pairs are held out, and the last weights before overfitting are kept."""
-        (training, held_out), chosen = batches.hold_out(), recipe or Recipe()
+        training, held_out = batches.hold_out()
 
-        def on(pairs: Batches, generator: Generator) -> Tensor:
-            z, y = pairs.draw(self.options.batch * chosen.batch_factor, generator)
+        def on(pairs: Batches, count: int, generator: Generator) -> Tensor:
+            z, y = pairs.draw(count, generator)
             with self.autocast():
                 return loss(z, y, generator)
 
-        def held_out_loss(generator: Generator) -> Tensor:
-            return torch.stack([on(held_out, generator) for _ in range(HELD_OUT_BATCHES)]).mean()
-
-        self.alternate([Objective(network, partial(on, training))], chosen, held_out_loss)
+        objective = Objective(network, partial(on, training))
+        self.alternate([objective], recipe or Recipe(), partial(on, held_out))
 
     def alternate(
-        self,
-        objectives: Sequence[Objective],
-        recipe: Recipe,
-        held_out_loss: Callable[[Generator], Tensor] | None = None,
+        self, objectives: Sequence[Objective], recipe: Recipe, held_out_loss: Loss | None = None
     ) -> None:
-        """Take steps on each objective in turn, as a GAN's critic and generator do.
-
-        Each step is seeded by its number, so a resumed run repeats an unbroken one exactly.
-        """
-        options, meter, checkpoint = self.options, self.context.meter, self.context.checkpoint
+        """Take steps on each objective in turn, as a GAN's critic and generator do."""
+        options, context, meter = self.options, self.context, self.context.meter
         begin, end = self.span
         examples = options.examples * options.budget_scale * (end - begin)
-        batch, peak = (
-            options.batch * recipe.batch_factor,
-            options.learning_rate * recipe.rate_factor,
-        )
+        batch, updates = options.batch * recipe.batch_factor, sum(o.repeats for o in objectives)
+        if batch < 2 * context.ranks:
+            raise InputError(f"{context.ranks} processes need a batch of {2 * context.ranks}.")
         steps = math.ceil(examples / (batch * objectives[0].repeats))
-        seed, generator = int(self.rng.integers(2**62)), Generator(self.context.device)
-        with meter.warming_up():  # the first optimiser of a process imports half of torch
-            networks = [objective.network for objective in objectives]
-            state = TrainingState(networks, recipe, getattr(torch, options.precision))
-        if checkpoint and (stored := checkpoint.load(f"{begin}")):
+        seed, team = int(self.rng.integers(2**62)), Team(ranks=context.ranks)
+        dtype = getattr(torch, options.precision)
+        state = TrainingState([Optimiser(o.network, recipe, dtype, self.pure) for o in objectives])
+
+        def take(step: Step, share: float) -> None:
+            rate = min((share + 1 / steps) / WARM_UP_SHARE, 1 - share) if recipe.anneal else 1.0
+            state.prepare(options.learning_rate * recipe.rate_factor * rate, recipe.average)
+            step()
+
+        stored = context.checkpoint and context.checkpoint.load(f"{begin}")
+        if stored := team.agreed(stored):
             state.restore(stored)
             say(f"Resuming from step {state.step}")
+        with ExitStack() as held:
+            for optimiser in state.optimisers:
+                held.enter_context(optimiser.weights)
+            if state.step == 0:
+                first = Step(objectives, state, batch, seed, team)
+                with meter.warming_up():
+                    state.flops_per_step = count_flops(lambda: take(first, 0.0)) * team.ranks
+            if self.pure and context.device == "cpu":
+                flops = team.agreed(state.flops_per_step) / updates / team.ranks
+                team = held.enter_context(
+                    Team.on_cores(batch // team.ranks // 2, flops, team.ranks)
+                )
+            capture = options.cuda_graphs and self.pure and context.device == "cuda"
+            step = Step(objectives, state, batch, seed, team, capture)
+            judged = held_out_loss and partial(step.held_out, held_out_loss)
+            self._spend(steps, state, partial(take, step), judged, team)
+            state.finish()
+        meter.counts["flops"] += state.flops_per_step * state.step
+        meter.counts["network_evaluations"] += state.step * batch * updates
+
+    def _spend(
+        self,
+        steps: int,
+        state: TrainingState,
+        take: Callable[[float], None],
+        held_out_loss: Callable[[], float] | None,
+        team: Team,
+    ) -> None:
+        """`take` a step at each share of the budget that is spent, until all of it is."""
+        (begin, end), seconds, checkpoint = self.span, self.options.seconds, self.context.checkpoint
+        # Each reading of the meter would wait for a GPU.
+        origin = time.monotonic() - self.context.meter.read()["seconds"]
 
         def share_done() -> float:
-            if options.seconds is None:
+            if seconds is None:
                 return float(state.step / steps)
-            spent = (time.monotonic() - origin) / options.seconds
+            spent = team.agreed((time.monotonic() - origin) / seconds)
             return min(max((spent - begin) / (end - begin), 0.0), 1.0)
 
-        def step(share: float) -> None:
-            generator.manual_seed(seed + state.step)
-            rate = min((share + 1 / steps) / WARM_UP_SHARE, 1 - share) if recipe.anneal else 1.0
-            for objective, optimizers in zip(objectives, state.optimizers, strict=True):
-                weights = [weight for one in optimizers for weight in one.param_groups[0]["params"]]
-                for _ in range(objective.repeats):
-                    for _ in range(objective.parts):
-                        loss = objective.loss(generator) / objective.parts
-                        loss.backward(inputs=weights)
-                        state.losses += loss.detach()
-                    if recipe.clip:
-                        nn.utils.clip_grad_norm_(weights, recipe.clip, foreach=True)
-                    for optimizer in optimizers:
-                        optimizer.param_groups[0]["lr"] = peak * rate
-                        optimizer.step()
-                        optimizer.zero_grad()
-            state.advance()
-
-        if state.step == 0:
-            with meter.warming_up():
-                state.flops_per_step = count_flops(lambda: step(0.0))
-
-        origin = time.monotonic() - meter.read()["seconds"]  # each reading would wait for a GPU
         share = first = share_done()
         started = saved = time.monotonic()
         announced, checks = False, min(HELD_OUT_CHECKS, steps // 100)
         with progress("Training", share) as show:
             while share < 1:
-                step(share)
+                take(share)
                 before, share, now = share, share_done(), time.monotonic()
                 if held_out_loss and int(share * checks) > int(before * checks):
-                    state.judge(lambda: held_out_loss(generator.manual_seed(seed - 1)))
+                    state.judge(held_out_loss)
                 if state.step % 50 == 0:  # reading the loss makes a GPU wait
                     _require_finite(state)
                 if not announced and now - started > 2 and share > first:
@@ -184,11 +169,6 @@ class Trainer:
         _require_finite(state)
         if checkpoint and end < 1:
             checkpoint.save(state.arrays(), f"{begin}")
-        state.finish()
-        meter.counts["flops"] += state.flops_per_step * state.step
-        meter.counts["network_evaluations"] += (
-            state.step * batch * sum(o.repeats for o in objectives)
-        )
 
 
 def mean_square(error: Tensor, block: float = 0.0) -> Tensor:
