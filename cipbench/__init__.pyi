@@ -1,6 +1,8 @@
 from .commands.check import check as check
+from .commands.clean import clean as clean
 from .commands.compare import compare as compare
 from .commands.contrast import contrast as contrast
+from .commands.draws import draws as draws
 from .commands.export import export as export
 from .commands.fit import fit as fit
 from .commands.leaderboard import leaderboard as leaderboard
@@ -15,6 +17,7 @@ from .commands.suite import run_suite as run_suite
 from .interfaces.constant import Constant as Constant
 from .interfaces.latents import DifferentiableLatents as DifferentiableLatents
 from .interfaces.latents import Latents as Latents
+from .interfaces.latents import Tempered as Tempered
 from .interfaces.method import Method as Method
 from .interfaces.noise import GaussianNoise as GaussianNoise
 from .interfaces.noise import Noise as Noise

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from cipbench.checks.densities import UNLIKELY, require_agreement
+from cipbench.checks.references import ReferenceChecks
 from cipbench.checks.report import Report, require
 from cipbench.interfaces.problem import Cases, Pairs, Problem
 from cipbench.runs.data import simulate_arrays
@@ -34,6 +35,10 @@ class ProblemChecks:
             for offer, check in optional.items():
                 if offer in self.offers:
                     report.attempt(check)
+            if "reference" in self.offers:
+                reference = ReferenceChecks(self.problem)
+                report.attempt(reference.the_reference_is_calibrated_against_simulated_truths)
+                report.attempt(reference.the_reference_agrees_with_itself)
         return report
 
     def pairs_are_finite_and_of_the_declared_shapes(self) -> None:

@@ -27,7 +27,7 @@ def check(
         from cipbench.checks.problems import ProblemChecks
 
         with task.running(), seeded(type(task.problem), "check"):
-            return ProblemChecks(task.problem).run()
+            return ProblemChecks(task.scored).run()
 
     method = registry().method(method)
     grounds = [cls for cls in registry().problems.values() if "proving_ground" in vars(cls)]

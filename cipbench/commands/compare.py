@@ -18,7 +18,7 @@ def compare(
     """Judge the newest rows of `new` against those of `old`. Each is a store or a file of records.
 
     `effect` is the smallest change that matters in std error, spread/skill and cost, and
-    `score_effect` the same in the energy score, both as shares.
+    `score_effect` the same in the CRPS, both as shares.
     """
     if not all(0 < value < math.inf for value in (effect, score_effect)):
         raise InputError("A smallest effect is a positive share, such as 0.15.")

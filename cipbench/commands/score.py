@@ -2,6 +2,7 @@ import math
 from pathlib import Path
 
 from cipbench.formats.given import Draws, Source, open_given
+from cipbench.interfaces.tracks import TRACKS
 from cipbench.registry import ProblemLike
 from cipbench.runs.plan import Cell, Settings, outside_cell, plan_anchors, plan_task, require_scopes
 from cipbench.store.entries import Entries, Entry
@@ -15,6 +16,7 @@ def score(
     name: str,
     draws: Source,
     *,
+    track: str = "pairs",
     train_seconds: float | None = None,
     sample_seconds: float | None = None,
     case_axis: str = "auto",
@@ -28,10 +30,12 @@ def score(
     """Score draws (case, draw, *x) that another program made for the exported cases.
 
     `draws` is an array, or a file that may also hold the cases' `fingerprint`. With a
-    `case_axis` of `last` it is (*x, draw, case). The times are shown as self-reported.
+    `case_axis` of `last` it is (*x, draw, case). The times are shown as self-reported, and
+    so is the `track`, which says what the program was told.
     Returns the one new record.
     """
     require_choice("split", split, ("test", "validation"))
+    require_choice("track", track, TRACKS)
     require_scopes(settings or {}, ["problem"])
     reported = {"train": train_seconds, "sample": sample_seconds}
     if not all(value is None or 0 <= value < math.inf for value in reported.values()):
@@ -40,13 +44,14 @@ def score(
     with open_given(draws, "The draws", "draws", "x") as given:
         read = Draws(given, task.problem.options.cases, task.problem.x, case_axis)
         cell = outside_cell(task.resized({"draws": read.count}), name, seed)
-        return [_scored(cell, read, split, reported, device, Path(store))]
+        return [_scored(cell, read, split, track, reported, device, Path(store))]
 
 
 def _scored(
     cell: Cell,
     draws: Draws,
     split: str,
+    track: str,
     reported: dict[str, float | None],
     device: str,
     store: Path,
@@ -68,7 +73,7 @@ def _scored(
 
     entries, machine = Entries(store), Machine.detect(device)
     phases = run_phases(entries, cell, split, machine, {}, for_these)
-    record = outside_record(cell, split, machine, phases, content, reported)
+    record = outside_record(cell, split, machine, phases, content, reported, track)
     record["training"] = training_pairs(entries.root, cell)
     write_record(entries.root, record)
     save_preview(entries.root, record, cell.task.problem, phases, next(iter(draws)))

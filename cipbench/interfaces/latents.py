@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,6 +55,34 @@ class Latents(ABC):
         """Fields (batch, *x). What z leaves open is drawn from its posterior given y."""
         return z
 
+    def scaled(self, scale: float, problem: Problem) -> Latents | None:
+        """These latents for that `problem`, whose noise has `scale` times the sd; None if they
+        cannot follow it. Under Gaussian noise, with z deciding x, it is `Tempered(self, scale)`."""
+        return None
+
+
+class Tempered(Latents):
+    """The same latents, with their log likelihood divided by the square of `scale`."""
+
+    def __init__(self, latents: Latents, scale: float) -> None:
+        self.low, self.high, self.least_squares = latents.low, latents.high, latents.least_squares
+        self._latents, self._scale = latents, scale
+
+    def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self._latents.sample_prior(count, rng)
+
+    def log_prior(self, z: np.ndarray) -> np.ndarray:
+        return self._latents.log_prior(z)
+
+    def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self._latents.log_likelihood(z, y) / self._scale**2
+
+    def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self._latents.residuals(z, y) / self._scale
+
+    def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._latents.to_x(z, y, rng)
+
 
 class DifferentiableLatents(Latents):
     """Latents whose likelihood is the problem's own, through a differentiable map to x. Make them
@@ -89,6 +118,16 @@ class DifferentiableLatents(Latents):
 
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return _in_numpy(self.fields, z)
+
+    def scaled(self, scale: float, problem: Problem) -> Latents | None:
+        own = ("log_density", "log_likelihood", "residuals")
+        if any(
+            getattr(type(self), name) is not getattr(DifferentiableLatents, name) for name in own
+        ):
+            return None
+        twin = copy(self)
+        twin._problem = problem
+        return twin
 
 
 def _in_numpy(function: Callable[..., Tensor], *arrays: np.ndarray) -> np.ndarray:

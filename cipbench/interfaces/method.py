@@ -59,8 +59,8 @@ class Method(Plugin, ABC):
     """Fits on training pairs, then draws from the posterior of any measurement.
 
     The runner always samples from a new object that has loaded the saved fit, so a stored fit
-    behaves exactly like a fresh one. A method that is slow to sample may put `problem.cases` and
-    `problem.draws` in a preset; its row then has a table of its own.
+    behaves exactly like a fresh one. A method that is slow to sample may put `problem.draws` in a
+    preset, down to 16. If it also cuts `problem.cases`, its row has a table of its own.
     """
 
     FitOptions: ClassVar[type[Options]] = Options

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,16 @@ class Noise(ABC):
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """(batch, *y), (*y) -> (batch,), up to a term that does not depend on `clean`."""
 
+    def scaled(self, scale: float) -> Noise:
+        """The same with that many times the sd. Write this to allow `noise_scale`."""
+        raise NotImplementedError
+
+    def rescale(
+        self, clean: np.ndarray, y: np.ndarray, scale: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """What one measurement y would have been under `scaled`."""
+        return self.scaled(scale).sample(clean, rng)
+
 
 class GaussianNoise(Noise):
     """Independent additive noise. `sd` broadcasts against one measurement."""
@@ -50,3 +61,15 @@ class GaussianNoise(Noise):
 
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return -0.5 * ((y - clean) / self._sd.like(clean)).square().flatten(1).sum(1)
+
+    def scaled(self, scale: float) -> Noise:
+        twin = copy(self)
+        GaussianNoise.__init__(twin, scale * self.sd)
+        vars(twin).pop("_sd", None)
+        return twin
+
+    def rescale(
+        self, clean: np.ndarray, y: np.ndarray, scale: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The very same draw, so that the levels of a sweep differ in nothing else."""
+        return clean + scale * (y - clean)

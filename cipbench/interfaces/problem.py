@@ -108,7 +108,11 @@ class ProblemOptions(Options):
     pairs: int = Field(10_000, ge=4, le=10**7, description="training pairs")
     cases: int = Field(64, ge=1, le=10**4, description="cases scored")
     draws: int = Field(512, ge=2, le=10**5, description="draws scored for each case")
-    reference_draws: int = Field(512, ge=2, le=10**5, description="draws behind energy distance")
+    reference_draws: int = Field(512, ge=2, le=10**5, description="that rows are compared with")
+    noise_scale: float = Field(1.0, ge=1e-3, le=1e3, description="a factor on the noise's sd")
+    test_noise_scale: float = Field(
+        1.0, ge=1e-3, le=1e3, description="a further one, in the scored cases"
+    )
 
 
 class Problem(Plugin, ABC):
@@ -163,7 +167,8 @@ class Problem(Plugin, ABC):
         raise NotImplementedError
 
     def reference(self, y: np.ndarray) -> Posterior | None:
-        """The posterior for one measurement, or None where this one has no reference."""
+        """The posterior for one measurement, or None where this one has no reference. Give it
+        a further parameter `noise_scale=1.0` if it can follow a factor on the noise's sd."""
         raise NotImplementedError
 
     def scores(

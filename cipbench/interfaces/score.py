@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -35,6 +35,8 @@ class Case:
         reference: None where the case has none.
         annotations: What else the simulator knows of the case, if anything.
         rng: The same for every row, for breaking ties and the like.
+        scale: (*x), the sd of the truths over all the cases, if they differ.
+        device: Where the built-in scores do their arithmetic.
     """
 
     problem: Problem
@@ -44,6 +46,8 @@ class Case:
     reference: Reference | None
     annotations: np.ndarray | None
     rng: np.random.Generator
+    scale: np.ndarray | None = None
+    device: str = "cpu"
 
     @cached_property
     def fields(self) -> np.ndarray:
@@ -69,6 +73,10 @@ class Score(Plugin):
     def values(self, case: Case) -> float | Mapping[str, float]:
         """One number, which takes the score's name, or several by name. NaN is left out."""
         return self(case.draws, case.x, case.y, case.problem)
+
+    def across_cases(self) -> Mapping[str, Sequence[float]]:
+        """Further values that depend on all the cases: one for each call of `values` so far."""
+        return {}
 
     def reduce(self, values: Mapping[str, np.ndarray]) -> Mapping[str, float]:
         """From each name's values over the cases that have one, to the columns: their means."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from cipbench.interfaces.latents import Latents
 from cipbench.interfaces.read_only import read_only
+from cipbench.interfaces.tracks import TOLD_PRIOR, TOLD_REFERENCE
 from cipbench.support.errors import RunError
 
 if TYPE_CHECKING:
@@ -22,8 +23,14 @@ class TrainingData:
     """The training pairs: `x` (pairs, *x), `y` (pairs, *y) and, where known, `latents`."""
 
     def __init__(self, pairs: Pairs, meter: Meter) -> None:
-        self.x, self.y, self.latents = pairs.x, pairs.y, pairs.latents
-        self._y_clean, self._meter = pairs.y_clean, meter
+        self.x, self.y = pairs.x, pairs.y
+        self._latents, self._y_clean, self._meter = pairs.latents, pairs.y_clean, meter
+
+    @property
+    def latents(self) -> np.ndarray | None:
+        """The simulator's own parameters, or None. They tell of the true prior."""
+        self._meter.counts[TOLD_PRIOR] += self._latents is not None
+        return self._latents
 
     @property
     def y_clean(self) -> np.ndarray | None:
@@ -46,6 +53,7 @@ class ProblemView:
     def latents(self) -> Latents:
         if self._problem.latents is None:
             raise RunError("This problem has no latents; add 'latents' to the method's needs.")
+        self._meter.counts[TOLD_PRIOR] += 1
         return CountedLatents(self._problem.latents, self._meter)
 
     def features(self, y: torch.Tensor) -> torch.Tensor:
@@ -62,6 +70,7 @@ class ProblemView:
     def reference(self, y: np.ndarray) -> Posterior | None:
         if "reference" not in self.offers:
             raise RunError("Only a method that lists 'reference' in its needs may use it.")
+        self._meter.counts[TOLD_REFERENCE] += 1
         return self._problem.reference(y)
 
 

@@ -10,7 +10,7 @@ from cipbench.results.comparison import Comparison, Finding
 ORDER = ("regression", "inconclusive", "improved", "new", "passed")
 HEADER = ["verdict", "problem", "method", "measure", "old", "new", "change", "could see"]
 NOTE = (
-    "A positive change is worse. For the energy distance it is a share of the energy score. "
+    "A positive change is worse. For the excess CRPS it is a share of the whole CRPS. "
     "The cost of sampling is for each draw. "
     "'Could see' is the smallest change that would have been reported."
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from cipbench.reports.tables import TEXT_COLUMNS, Table, table, values
+from cipbench.reports.tables import TEXT_COLUMNS, Names, Table, table, values
 from cipbench.results.ranking import Board
 
 LATEX_ESCAPES = str.maketrans(
@@ -25,46 +25,58 @@ LATEX_ESCAPES = str.maketrans(
 )
 
 
-def as_table(boards: list[Board]) -> str:
-    return "\n\n".join(as_text_table(table(board)) for board in boards)
+def as_table(boards: list[Board], names: Names = None) -> str:
+    return "\n\n".join(as_text_table(table(board, names)) for board in boards)
 
 
 def as_text_table(shown: Table) -> str:
     # Two-line headings keep the table within a terminal's width.
     header = [re.sub(r" (?=\w\w)|(?<=/)", "\n", heading, count=1) for heading in shown.header]
-    return "\n".join([shown.caption, "", _grid(shown, "simple", str, header), "", *shown.notes])
+    lines = _grid(shown, "simple", str, header).splitlines()
+    for index in shown.breaks:
+        lines.insert(index - len(shown.cells), "")
+    above = filter(None, (shown.caption, shown.warning))
+    return "\n".join([*above, "", *lines, "", *shown.notes])
 
 
-def as_markdown(boards: list[Board]) -> str:
-    return "\n\n".join(as_markdown_table(table(board)) for board in boards)
+def as_markdown(boards: list[Board], names: Names = None) -> str:
+    return "\n\n".join(as_markdown_table(table(board, names)) for board in boards)
 
 
 def as_markdown_table(shown: Table) -> str:
     notes = escape_markdown(" ".join(shown.notes))
     grid = _grid(shown, "pipe", escape_markdown)
-    return f"**{escape_markdown(shown.caption.strip())}**\n\n{grid}\n\n{notes}"
+    above = (
+        f"**{escape_markdown(text.strip())}**" for text in (shown.caption, shown.warning) if text
+    )
+    return "\n\n".join([*above, grid, notes])
 
 
-def as_latex(boards: list[Board]) -> str:
+def as_latex(boards: list[Board], names: Names = None) -> str:
     def escape(text: str) -> str:
         return text.translate(LATEX_ESCAPES)
 
     def one(shown: Table) -> str:
-        caption = escape(f"{shown.caption}. {' '.join(shown.notes)}")
-        grid = _grid(shown, "latex_raw", escape)
+        caption = escape(
+            f"{shown.caption}. {' '.join(filter(None, [shown.warning, *shown.notes]))}"
+        )
+        lines = _grid(shown, "latex_raw", escape).splitlines()
+        for index in shown.breaks:  # two lines close the table
+            lines.insert(index - len(shown.cells) - 2, r"\hline")
+        grid = "\n".join(lines)
         return (
             f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n{grid}\n\\end{{table}}"
         )
 
-    return "\n\n".join(one(table(board)) for board in boards)
+    return "\n\n".join(one(table(board, names)) for board in boards)
 
 
-def as_json(boards: list[Board]) -> str:
-    return json.dumps([row for board in boards for row in values(board)], indent=1)
+def as_json(boards: list[Board], names: Names = None) -> str:
+    return json.dumps([row for board in boards for row in values(board, names)], indent=1)
 
 
-def as_csv(boards: list[Board]) -> str:
-    rows = [_flatten(row) for board in boards for row in values(board)]
+def as_csv(boards: list[Board], names: Names = None) -> str:
+    rows = [_flatten(row) for board in boards for row in values(board, names)]
     text = io.StringIO()
     names = list(dict.fromkeys(name for row in rows for name in row))
     writer = csv.DictWriter(text, names, lineterminator="\n")
@@ -104,7 +116,7 @@ def _flatten(row: dict[str, Any]) -> dict[str, Any]:
             flat |= {f"{key}_{name}": item for name, item in value.items()}
         else:
             flat[key] = " ".join(map(str, value)) if isinstance(value, list) else value
-    short = {f"metrics_{name}": name for name in row["metrics"] if name not in flat}
+    short = {f"metrics_{name}": name for name in row.get("metrics", ()) if name not in flat}
     return {_inert(short.get(key, key)): _inert(value) for key, value in flat.items()}
 
 

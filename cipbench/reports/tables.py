@@ -1,23 +1,29 @@
 """What a leaderboard shows: a caption, cells and footnotes for people, or plain values."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from cipbench.results.identity import group, precision_of
-from cipbench.results.ranking import FEWEST_CASES, HEADINGS, Board, Row, heading
+from cipbench.interfaces.meter import COUNTS
+from cipbench.interfaces.tracks import TRACKS
+from cipbench.reports.columns import Column, catalogue, usual
+from cipbench.results.identity import NOISE_SCALES, group, precision_of
+from cipbench.results.ranking import FEWEST_CASES, FEWEST_DRAWS, Board, Row, heading
 
 UNSET = (None, "", "auto", [None, None])  # options that a caption leaves out
-LATER_COLUMNS = (
-    "train s",
-    "sample s",
-    "warm-up s",
-    "cases to overtake",
-    "seeds",
-    "machine",
-    "flags",
+TEXT_COLUMNS = ("rank", "method", "track", "flags", "verdict", "problem", "measure")
+WITH_A_FLOOR = (
+    "nrmse",
+    "mean_error",
+    "std_error",
+    "psnr",
+    "ssim",
+    "sliced_wasserstein",
+    "spectrum_error",
 )
-SHOWN_WARM_UP = 0.5  # seconds
-TEXT_COLUMNS = ("rank", "method", "flags", "verdict", "problem", "measure")
+SELF_DISTANCE = 0.02  # the excess CRPS above which a reference disagrees with itself
+Names = Sequence[str] | None
+"""Of the columns to show, or None for the usual ones."""
 
 
 @dataclass
@@ -26,41 +32,33 @@ class Table:
     header: list[str]
     cells: list[list[str]]
     notes: list[str]
+    warning: str = ""
+    """Goes above the table."""
+    breaks: list[int] = field(default_factory=list)
+    """The rows that begin another track."""
 
     def __post_init__(self) -> None:
         """A line break in a user's text would end a caption or a row, in every format."""
-        self.caption = _one_line(self.caption)
+        self.caption, self.warning = _one_line(self.caption), _one_line(self.warning)
         self.header, self.notes, *self.cells = (
             [_one_line(text) for text in line] for line in (self.header, self.notes, *self.cells)
         )
 
 
-def table(board: Board) -> Table:
-    rows, metrics = board.rows, [row.metrics for row in board.rows]
-    names = dict.fromkeys([*HEADINGS, *(name for values in metrics for name in values)])
+def table(board: Board, names: Names = None) -> Table:
+    rows, known, names = board.rows, catalogue(board), usual(board) if names is None else names
+    tracks = [row.track for row in rows]
     columns = {
         "rank": [f"{row.rank or '-'}{'=' * row.tied}" for row in rows],
         "method": [row.name + "*" * row.newest["oracle"] for row in rows],
-        HEADINGS[board.ranked_by]: [number(values.get(board.ranked_by)) for values in metrics],
-        "95% interval": [" to ".join(map(number, row.interval or [None])) for row in rows],
     }
-    for name in names:
-        if name not in (board.ranked_by, "energy_score") and any(
-            v.get(name) is not None for v in metrics
-        ):
-            taken = heading(name) in (*columns, *LATER_COLUMNS)
-            columns[f"{name} (score)" if taken else heading(name)] = [
-                number(values.get(name)) for values in metrics
-            ]
-    for phase in ("train", "sample"):
-        columns[f"{phase} s"] = [_time(row, phase) for row in rows]
-    if warm_up := any((row.seconds.get("compile") or 0) >= SHOWN_WARM_UP for row in rows):
-        columns["warm-up s"] = [_time(row, "compile") for row in rows]
-    overtakes = [board.break_even(row) for row in rows]
-    if any(overtakes):
-        columns["cases to overtake"] = [str(count or "-") for count in overtakes]
-    if any(len(row.records) > 1 for row in rows):
-        columns["seeds"] = [str(len(row.records)) for row in rows]
+    columns |= {"track": list(map(str, tracks))} if any(tracks) else {}
+    uneven = [
+        name for name in names if name in WITH_A_FLOOR and any(r.draws < board.draws for r in rows)
+    ]
+    for name in (name for name in names if name in known):
+        shown = known[name].heading + "^" * (name in uneven)
+        columns[shown] = [_cell(known[name], row) for row in rows]
 
     machines = list(dict.fromkeys(_hardware(row) for row in rows))
     notes = [f"Times on {machines[0]}."]
@@ -68,18 +66,25 @@ def table(board: Board) -> Table:
         columns["machine"] = [str(machines.index(_hardware(row)) + 1) for row in rows]
         legend = "; ".join(f"{number}: {name}" for number, name in enumerate(machines, start=1))
         notes = [f"Compare times only within a machine. {legend}."]
-    columns["flags"] = [_flags(row) for row in rows]
+    columns["flags"] = [_flags(board, row) for row in rows]
+    if any(tracks):
+        told = "; ".join(f"{track}, {TRACKS[track]}" for track in TRACKS if track in tracks)
+        notes.insert(0, f"Ranked by {heading(board.ranked_by)} within each track: {told}.")
+    if any(row.track and row.newest["hardware"].get("self_reported") for row in rows):
+        notes.append("A row with self-reported times also declared its own track.")
+    if uneven:
+        notes.append("^ Fewer draws make this column worse, even for an exact sampler.")
     for built, alike in group(rows, lambda row: row.architecture or "").items():
         notes += [f"{', '.join(row.name for row in alike)}: {built}."] * bool(built)
     if reduced := [row.name for row in rows if _precision(row) == "bfloat16"]:
         notes.append(f"In bfloat16: {', '.join(reduced)}.")
-    if warm_up:
+    if "compile_seconds" in names:
         notes.append("Warm-up is one-off work, such as imports, and is not in the other times.")
     if board.options["cases"] < FEWEST_CASES:
         notes.append(f"Too few cases to rank: that takes {FEWEST_CASES}.")
     if any(row.newest["oracle"] for row in rows):
         notes.append("* Made from the reference posterior.")
-    if any(overtakes):
+    if "cases_to_overtake" in names:
         notes.append(
             "Cases to overtake: from that many, fitting and sampling is quicker than MCMC."
         )
@@ -92,26 +97,60 @@ def table(board: Board) -> Table:
     if 0 < board.reference_cases < board.options["cases"]:
         notes.append(f"Only {board.reference_cases} of the cases have a reference.")
     cells = [list(line) for line in zip(*columns.values(), strict=True)]
-    return Table(_caption(board), list(columns), cells, notes)
+    breaks = [index for index in range(1, len(rows)) if tracks[index] != tracks[index - 1]]
+    return Table(_caption(board), list(columns), cells, notes, warning(board), breaks)
 
 
-def values(board: Board) -> list[dict[str, Any]]:
-    """Each row with the keys of a record, for JSON and CSV."""
+def warning(board: Board) -> str:
+    """The reference's own row is an exact sampler's, unless the reference is wrong."""
+    if not (row := board.reference_row):
+        return ""
+    faults = [f"failed the {check} check" for check in row.misses]
+    faults += ["did not finish"] * (row.status != "ok")
+    if board.ranked_by == "excess_crps" and row.interval and row.interval[0] > SELF_DISTANCE:
+        faults.append("is far from the reference's other draws")
+    return bool(faults) * (
+        f"Warning: the reference row {' and '.join(faults)}, so scores against the reference may "
+        f"be wrong. Run `cipbench check --problem {board.example['problem']}`."
+    )
+
+
+def values(board: Board, names: Names = None) -> list[dict[str, Any]]:
+    """Each row with the keys of a record, or with the columns named, for JSON and CSV."""
+    known, every = catalogue(board), _values(board)
+    kept = ("problem", "method", "label", "name", "track", "rank", "tied", "flags", "warning")
+    for row, line in zip(board.rows, every, strict=True):
+        if names is None:
+            counts = (f"{phase}_{count}" for phase in ("train", "sample") for count in COUNTS)
+            line["counts"] = {name: known[name].value(row) for name in counts}
+        else:
+            own = {name: known[name].value(row) if name in known else None for name in names}
+            own |= {"interval": line["interval"]} if "interval" in own else {}
+            fixed = {key: line[key] for key in kept}
+            line.clear()
+            line |= fixed | {"table": _caption(board)} | own
+    return every
+
+
+def _values(board: Board) -> list[dict[str, Any]]:
     shared = ("problem", "method", "label", "preset", "split", "fingerprint", "command")
     return [
         {
             **{key: value for key, value in row.newest.items() if key in shared},
             "name": row.name,
+            "track": row.track,
             "rank": row.rank,
             "tied": row.tied,
             "ranked_by": board.ranked_by,
             "interval": dict(zip(("low", "high"), row.interval or (None, None), strict=True)),
             "seeds": sorted(record["seed"] for record in row.records),
             "cases": board.options["cases"],
-            "draws": board.options["draws"],
+            "draws": row.draws,
+            **{name: board.options.get(name, 1.0) for name in NOISE_SCALES},
             "reference_cases": board.reference_cases,
             "status": row.status,
-            "flags": _flags(row),
+            "flags": _flags(board, row),
+            "warning": warning(board),
             "architecture": row.architecture,
             "metrics": row.metrics,
             "checks": row.checks,
@@ -125,7 +164,9 @@ def values(board: Board) -> list[dict[str, Any]]:
 
 def _caption(board: Board) -> str:
     record, options = board.example, dict(board.options)
-    sizes = f"{options.pop('cases')} {record['split']} cases x {options.pop('draws')} draws"
+    sizes = f"{options.pop('cases')} {record['split']} cases x {board.draws} draws"
+    for name in ("draws", *(name for name in NOISE_SCALES if options.get(name) == 1)):
+        del options[name]
     pairs = f"{options.pop('pairs')} training pairs"
     rest = [f"{key}={value}" for key, value in options.items() if value not in UNSET]
     # Tables on a file that was mended differ in nothing else.
@@ -133,6 +174,7 @@ def _caption(board: Board) -> str:
         "training"
     ):
         pairs += f" ({str(record['training'])[:8]})"
+    rest += ["records of format 1"] * (record["format"] == 1)
     return f"{record['problem']} v{record['problem_version']}: {', '.join([sizes, pairs, *rest])}"
 
 
@@ -153,13 +195,25 @@ def _one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _time(row: Row, phase: str) -> str:
-    text = number(row.seconds[phase], ".1f")
-    return f"({text})" if text != "-" and row.newest["hardware"].get("self_reported") else text
+def _cell(column: Column, row: Row) -> str:
+    value = column.value(row)
+    if value is None or column.kind == "score":
+        return number(value)
+    if column.kind == "time":
+        return (
+            f"({number(value, '.1f')})"
+            if row.newest["hardware"].get("self_reported")
+            else number(value, ".1f")
+        )
+    if isinstance(value, tuple):
+        return " to ".join(map(number, value))
+    return str(value) if column.kind == "option" or value < 1e6 else number(value)
 
 
-def _flags(row: Row) -> str:
+def _flags(board: Board, row: Row) -> str:
     flags = [f"{check} {miss:.2f}" for check, miss in row.misses.items()]
+    if board.too_few_draws(row):
+        flags.insert(0, f"under {FEWEST_DRAWS} draws")
     if row.unconverged[0]:
         flags.insert(0, "unconverged {}/{}".format(*row.unconverged))
     if row.status != "ok":

@@ -12,6 +12,7 @@ from typing import Any
 from cipbench.store.records import Record
 
 FILE = "a file"  # stands for a problem's path, since fingerprints name what it holds
+NOISE_SCALES = ("noise_scale", "test_noise_scale")
 MACHINE = ("device", "cpu", "gpu", "threads", "ranks", "self_reported")
 
 
@@ -23,7 +24,7 @@ class Identity:
     """Their fingerprint."""
     training: str | None
     setup: str
-    """The problem's version and options."""
+    """The record's format, and the problem's version and options."""
     label: str
     settings: str
     """The method and its options."""
@@ -31,7 +32,7 @@ class Identity:
 
     @property
     def table(self) -> str:
-        return _text([self.problem, self.split, self.cases, self.training, self.setup])
+        return _text([self.problem, self.split, self.setup, self.cases, self.training])
 
     @property
     def benchmark(self) -> str:
@@ -59,7 +60,7 @@ def identify(records: Sequence[Record], context: Sequence[Record] = ()) -> list[
     or else one from the `context`.
     """
     everything = [*records, *context]
-    setups = [_text([r["problem"], r["problem_version"], problem_options(r)]) for r in everything]
+    setups = [_text([r["problem"], r["problem_version"], _shared_options(r)]) for r in everything]
     keys = [_text([setup, r["split"]]) for setup, r in zip(setups, everything, strict=True)]
     cases = _completed([r["fingerprint"] for r in everything], keys)
     keys = [_text(pair) for pair in zip(keys, cases, strict=True)]
@@ -70,7 +71,7 @@ def identify(records: Sequence[Record], context: Sequence[Record] = ()) -> list[
             r["split"],
             cases[i],
             training[i],
-            setups[i],
+            _text([-r["format"], setups[i], r["format"] == 1 and problem_options(r)["draws"]]),
             r["label"],
             _text(settings_of(r)),
             machine_of(r),
@@ -91,11 +92,12 @@ def rows_of(
 def problem_options(record: Record) -> dict[str, Any]:
     files = record.get("files", {})
     options = record["options"]["problem"]
-    return {key: FILE if f"problem.{key}" in files else value for key, value in options.items()}
+    named = {key: FILE if f"problem.{key}" in files else value for key, value in options.items()}
+    return named | {key: 1.0 for key in NOISE_SCALES if key not in named}
 
 
 def settings_of(record: Record) -> dict[str, Any]:
-    """The method and all its options, with those of the methods that it builds on."""
+    """The method, its options, those of the methods that it builds on, and its draws."""
     settings, files = {"method": record["method"]}, record.get("files", {})
     options, prefix = record["options"], ""
     while options:
@@ -103,7 +105,7 @@ def settings_of(record: Record) -> dict[str, Any]:
             for key, value in options.get(kind, {}).items():
                 settings[prefix + key] = files.get(f"{prefix}{kind}.{key}", value)
         options, prefix = options.get("base", {}), f"{prefix}base."
-    return settings
+    return settings | {"problem.draws": record["options"]["problem"]["draws"]}
 
 
 def all_settings(record: Record) -> dict[str, Any]:
@@ -120,6 +122,7 @@ def row_names(records: Sequence[Record], with_problem: bool = False) -> list[str
     names = []
     for record, own in zip(records, settings, strict=True):
         apart = ", ".join(f"{k}={v}" for k, v in own.items() if k not in shared[record["label"]])
+        apart = apart.replace("problem.draws=", "draws=")
         names.append(f"{record['label']} ({apart})" if apart else record["label"])
     return names
 
@@ -144,6 +147,10 @@ def group(items: Iterable[Any], key: Callable[[Any], str]) -> dict[str, list[Any
     for item in items:
         groups[key(item)].append(item)
     return groups
+
+
+def _shared_options(record: Record) -> dict[str, Any]:
+    return {key: value for key, value in problem_options(record).items() if key != "draws"}
 
 
 def _attempts(identity: Identity, records: list[Record]) -> Attempts:

@@ -9,11 +9,12 @@ import numpy as np
 
 from cipbench.results.evidence import Change, paired_change
 from cipbench.results.identity import machine_of
-from cipbench.results.ranking import heading
+from cipbench.results.ranking import REFERENCED, heading
 from cipbench.store.records import Record
 
 # The sd between seeds that is assumed of a trained method, where there are too few to measure it.
-ASSUMED = {"score": 0.005, "std_error": 0.05, "spread_skill": 0.03, "solves": 0.05, "time": 0.1}
+ASSUMED = {"crps": 0.02, "score": 0.005, "std_error": 0.05, "spread_skill": 0.03}
+ASSUMED |= {"solves": 0.05, "time": 0.1}
 SHORTEST_TIME = 1.0  # seconds; less is mostly noise
 COUNTED = {"flops": "FLOPs", "forward_solves": "solves", "adjoint_solves": "adjoint solves"}
 UNKNOWN = Change(0.0, math.inf, math.inf)
@@ -46,7 +47,14 @@ def quality(old: list[Record], new: list[Record]) -> Iterator[Measure]:
         )
 
     scores, distances = paired("energy_score"), paired("energy_distance")
-    if scores[0].size and (unit := float(scores[0].mean())) > 0:
+    if all(record["format"] > 1 for record in old + new):
+        excess, multiscale = paired("excess_crps"), paired("multiscale_crps")
+        if excess[0].size >= REFERENCED * max(multiscale[0].size, 1):
+            # 1 + the excess is the CRPS itself, in units of an exact sampler's.
+            yield measure("excess_crps", "score", excess, 1 + float(excess[0].mean()), "crps")
+        elif multiscale[0].size and (unit := float(multiscale[0].mean())) > 0:
+            yield measure("multiscale_crps", "score", multiscale, unit, "crps")
+    elif scores[0].size and (unit := float(scores[0].mean())) > 0:
         # Half a change in the distance is the same change in the score, with less noise.
         if distances[0].shape == scores[0].shape:
             yield measure("energy_distance", "score", distances, 2 * unit, "score")

@@ -1,6 +1,7 @@
 """Groups records into boards of comparable rows, and ranks each board."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -8,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from cipbench.interfaces.tracks import TRACKS
 from cipbench.results.identity import Attempts, group, machine_of, row_names, rows_of
 from cipbench.store.records import Numbers, Record
+from cipbench.support.errors import require_choice
 from cipbench.support.seeds import stream
 
 HEADINGS = {
+    "excess_crps": "excess CRPS",
+    "multiscale_crps": "multiscale CRPS",
     "energy_distance": "energy distance",
     "energy_score": "energy score",
     "nrmse": "nRMSE",
@@ -20,10 +25,19 @@ HEADINGS = {
     "std_error": "std error",
     "crps": "CRPS",
     "spread_skill": "spread/skill",
+    "excess_misfit": "excess misfit",
+    "coverage_90": "90% coverage",
+    "psnr": "PSNR",
+    "ssim": "SSIM",
+    "mmd": "MMD",
+    "sliced_wasserstein": "sliced Wasserstein",
+    "spectrum_error": "spectrum error",
 }
 RESAMPLES = 2000
 SHORTEST_FIT = 0.1  # seconds: anything quicker trains nothing
 FEWEST_CASES = 6  # with fewer, even a row that wins every case may do so by chance
+FEWEST_DRAWS = 16  # for a row to rank beside rows that have more
+REFERENCED = 0.9  # the share of cases with a reference, from which it ranks the table
 
 
 @dataclass
@@ -46,6 +60,16 @@ class Row:
     def finished(self) -> list[Record]:
         """By seed, so that asking for a row again changes no resample."""
         return sorted((r for r in self.records if r["status"] == "ok"), key=lambda r: r["seed"])
+
+    @property
+    def track(self) -> str | None:
+        """Of its seeds, the one that was told most. Records of format 1 have none."""
+        told = [record["track"] for record in self.finished or self.records if "track" in record]
+        return max(told, key=list(TRACKS).index, default=None)
+
+    @property
+    def draws(self) -> int:
+        return int(self.newest["options"]["problem"]["draws"])
 
     @property
     def status(self) -> str:
@@ -100,20 +124,31 @@ class Row:
 
 @dataclass
 class Board:
-    """Rows that share the problem's version, options, training pairs, cases and draw count."""
+    """Rows that share the problem's version, options, training pairs and cases.
+
+    Records of format 1 lack the newer scores and the tracks. They have boards of their own, one for
+    each number of draws, on which all rows rank together.
+    """
 
     rows: list[Row]
     key: str
     reference_cases: int = field(init=False)
     ranked_by: str = field(init=False)
+    draws: int = field(init=False)
+    """The most that any row has."""
 
     def __post_init__(self) -> None:
         distances = (
             row.finished[-1]["per_case"]["energy_distance"] for row in self.rows if row.finished
         )
         self.reference_cases = max((len(d) - d.count(None) for d in distances), default=0)
-        everywhere = self.reference_cases == self.options["cases"]
-        self.ranked_by = "energy_distance" if everywhere else "energy_score"
+        share = self.reference_cases / self.options["cases"]
+        if self.example["format"] == 1:
+            self.ranked_by = "energy_distance" if share == 1 else "energy_score"
+        else:
+            self.ranked_by = "excess_crps" if share >= REFERENCED else "multiscale_crps"
+        self.draws = max(row.draws for row in self.rows)
+        self.reference_row = next((r for r in self.rows if r.newest["method"] == "reference"), None)
         self._rank()
 
     @property
@@ -123,6 +158,9 @@ class Board:
     @property
     def options(self) -> dict[str, Any]:
         return self.example["options"]["problem"]
+
+    def too_few_draws(self, row: Row) -> bool:
+        return row.draws < min(FEWEST_DRAWS, self.draws)
 
     def break_even(self, row: Row) -> int | None:
         """The number of cases from which simulating, training and sampling take less time than
@@ -142,36 +180,65 @@ class Board:
         return {machine_of(row.newest): row.seconds["sample"] for row in reversed(rows)}
 
     def _rank(self) -> None:
-        """Sort by score. A row ties with the best of a group unless a paired bootstrap over
-        cases and seeds puts it behind in 97.5% of resamples. Too few cases give no ranks."""
-        cases = self.options["cases"]
-        weights = _resampling(cases, "bootstrap")
-        scored, unscored = [], []
-        for row in self.rows:
-            values = np.array([r["per_case"][self.ranked_by] for r in row.finished], dtype=float)
-            if values.size and not np.isnan(values).any():
-                scored.append((values, row))
-            else:
-                unscored.append(row)
-        scored.sort(key=lambda pair: pair[0].mean())
-        leader, leading = None, np.empty(0)
-        for place, (values, row) in enumerate(scored if cases >= FEWEST_CASES else [], start=1):
+        """Sort by track and score. A row ties with the best of a group in its track unless a paired
+        bootstrap over cases and seeds puts it behind in 97.5% of resamples."""
+        tables = [
+            (np.array([r["per_case"][self.ranked_by] for r in row.finished], dtype=float), row)
+            for row in self.rows
+            if row.finished
+        ]
+        known = np.any([np.isfinite(values).any(0) for values, _ in tables], 0)
+        scored = [
+            (v[:, known], row)
+            for v, row in tables
+            if known.any() and not np.isnan(v[:, known]).any()
+        ]
+        order = [None, *TRACKS]
+        scored.sort(key=lambda pair: (order.index(pair[1].track), pair[0].mean()))
+        leader, leading, places = None, np.empty(0), Counter[str | None]()
+        for number, (values, row) in enumerate(
+            scored if known.sum() >= FEWEST_CASES else [], start=1
+        ):
             # Rows resample their seeds independently; shifting one table does that cheaply.
-            seed_weights = np.roll(_resampling(len(values), "seeds"), place, 0)
+            seed_weights = np.roll(_resampling(len(values), "seeds"), number, 0)
+            weights = _resampling(values.shape[1], "bootstrap")
             resampled = np.einsum("rs,rs->r", weights @ values.T, seed_weights)
             low, high = np.sort(resampled)[[RESAMPLES // 40, -1 - RESAMPLES // 40]]
             row.interval = float(low), float(high)
-            if leader and np.mean(resampled > leading) < 0.975:
+            if row.track == "control" or self.too_few_draws(row):
+                continue
+            places[row.track] += 1
+            if leader and leader.track == row.track and np.mean(resampled > leading) < 0.975:
                 row.rank, row.tied, leader.tied = leader.rank, True, True
             else:
-                row.rank, leader, leading = place, row, resampled
-        self.rows = [row for _, row in scored] + unscored
+                row.rank, leader, leading = places[row.track], row, resampled
+        sorted_rows = {id(row): row for row in (*(row for _, row in scored), *self.rows)}
+        self.rows = sorted(sorted_rows.values(), key=lambda row: order.index(row.track))
 
 
 def boards(records: Sequence[Record]) -> list[Board]:
     """`records` come oldest first."""
     tables = group(rows_of(records), lambda row: row.identity.table)
     return [Board(_named(tables[key]), key) for key in sorted(tables)]
+
+
+def only(found: list[Board], methods: str | Sequence[str] | None) -> list[Board]:
+    """With the rows of these methods or labels alone. They keep their ranks."""
+    if not methods:
+        return found
+    wanted = [methods] if isinstance(methods, str) else methods
+
+    def names(row: Row) -> set[str]:
+        return {row.name, row.newest["label"], row.newest["method"]}
+
+    stored = {name for board in found for row in board.rows for name in names(row)}
+    wanted = [one for text in wanted for one in ([text] if text in stored else text.split(","))]
+    for name in wanted:
+        require_choice("stored method", name, stored)
+    for board in found:
+        board._chains  # noqa: B018 (found while its row is still there)
+        board.rows = [row for row in board.rows if names(row).intersection(wanted)]
+    return [board for board in found if board.rows]
 
 
 def heading(metric: str) -> str:

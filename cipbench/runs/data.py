@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cipbench.interfaces.meter import Meter
+from cipbench.interfaces.noise_scale import own_option, unscaled
 from cipbench.interfaces.problem import Cases, Pairs, Problem, ProblemOptions
 from cipbench.runs import room
 from cipbench.runs.plugins import seeded
@@ -32,11 +33,12 @@ SIZES = ProblemOptions.model_fields
 def data_key(task: Task, split: str) -> str:
     # The number of cases or draws changes no pair, unless the problem's own code reads it.
     own = {
-        k: v for k, v in task.keyed.values.items() if k not in SIZES or k in task.simulator.names
+        k: v
+        for k, v in task.keyed.values.items()
+        if k not in SIZES or k in task.simulator.names or own_option(task.problem.options, k)
     }
-    return digest(
-        task.simulator.digest, core_digest("runs.data"), own, split, _count(task.problem, split)
-    )
+    sizes = _count(task.problem, split), unscaled(_source_of(task, split))[1]
+    return digest(task.simulator.digest, core_digest("runs.data"), own, split, sizes)
 
 
 def simulate(entries: Entries, task: Task, split: str) -> Entry:
@@ -44,7 +46,7 @@ def simulate(entries: Entries, task: Task, split: str) -> Entry:
         count, meter = _count(task.problem, split), Meter()
         require_room_for_pairs(task.problem, count, entries.root)
         with task.running():
-            arrays = simulate_arrays(task.problem, split)
+            arrays = simulate_arrays(_source_of(task, split), split)
         reading = meter.read()
         write_arrays(folder / PAIRS, arrays)
         # Rounding could hide one mended row of a user's file, whose values need none.
@@ -77,6 +79,10 @@ def fingerprint(x: np.ndarray, y: np.ndarray) -> str:
         by_case = np.array([weights[1] @ case.ravel() for case in values])
         summary += [values.shape, *(f"{total:.2e}" for total in np.vecdot(weights[0], by_case.T))]
     return digest(summary)
+
+
+def _source_of(task: Task, split: str) -> Problem:
+    return task.problem if split == "train" else task.scored
 
 
 def _count(problem: Problem, split: str) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,12 +43,25 @@ def draw(entries: Entries, cell: Cell, fit: Entry, cases: Entry, machine: Machin
                 meter,
                 lambda group: draw_cases(method, y, group, count, cell.seed),
             )
-            return info | {"threads": torch.get_num_threads(), "peak_memory": machine.peak_memory()}
+            info |= {"threads": torch.get_num_threads(), "peak_memory": machine.peak_memory()}
+            # A method that solves for each case is not asked again, which could take long.
+            busy = cell.oracle or info["counts"].get("forward_solves")
+            return info | {"blind": not busy and _ignores_y(method, y, cell.seed)}
 
     code = core_digest("runs.draws"), cell.oracle and cell.task.reference.digest
     inputs = fit.folder.name, fit.digest, cases.name, cases.info["fingerprint"]
     key = digest(inputs, code, cell.keyed("sample").values, count, asdict(machine))
     return entries.obtain("draws", key, build, cell.files)
+
+
+def _ignores_y(method: Method, y: np.ndarray, seed: int) -> bool:
+    """Whether one stream gives the same draws for the first case and the one least like it."""
+    unlike = int(np.argmax([np.abs(other - y[0]).sum() for other in y]))
+    with suppress(Exception):  # its real cases are done, and a probe must not undo that
+        if unlike:
+            one, other = (draw_case(method, y[index], 2, seed, 0) for index in (0, unlike))
+            return np.array_equal(one, other)
+    return False
 
 
 def batches_of(method: Method, cases: int, count: int) -> list[range]:

@@ -57,6 +57,7 @@ def fit(entries: Entries, cell: Cell, machine: Machine, planned_draws: int = 0) 
             "base": base and base.digest,
             "sampling": cell.keyed("sample").values,
             "simulate": data.info["seconds"],
+            "data": data.folder.name,
             "training": data.info["fingerprint"],
             "reads": data.reads | (base.reads if base else {}),
             "threads": threads,

@@ -13,6 +13,7 @@ import numpy as np
 
 from cipbench.interfaces.meter import Meter
 from cipbench.interfaces.method import Context, Method
+from cipbench.interfaces.noise_scale import scale_asked, unscaled, with_noise
 from cipbench.interfaces.options import Options
 from cipbench.interfaces.plugin import PRESETS, Plugin, Presets
 from cipbench.interfaces.problem import CAPABILITIES, Problem
@@ -47,6 +48,18 @@ class Task:
     """And without its reference."""
     opened: tuple[str, ...] = ()
     """The files that the problem read when it was made."""
+    uncut: "Task | None" = None
+    """The task of its table, if this one has other draws."""
+
+    @cached_property
+    def scored(self) -> Problem:
+        """The problem as the scored cases have it. Methods are not told of the difference."""
+        factor = scale_asked(self.problem.options, "test_noise_scale")
+        return self.problem if factor == 1 else with_noise(self.problem, factor)
+
+    @property
+    def table(self) -> "Task":
+        return self.uncut or self
 
     @cached_property
     def keyed(self) -> Keyed:
@@ -54,7 +67,6 @@ class Task:
 
     @cached_property
     def key(self) -> str:
-        """The same for tasks whose rows share a table."""
         return digest(self.problem.name, self.source.digest, self.keyed.values)
 
     @property
@@ -68,11 +80,15 @@ class Task:
     def running(self) -> AbstractContextManager[None]:
         return running(type(self.problem))
 
+    def offers(self, method: type[Method]) -> frozenset[str]:
+        return (self.scored if "reference" in method.needs else self.problem).offers()
+
     def resized(self, sizes: Mapping[str, Any]) -> "Task":
         """The same problem, with other numbers of cases or draws."""
         options = self.problem.options
         checked = type(options).parse(self.problem.name, {**dict(options), **sizes})
-        return replace(self, problem=make_problem(type(self.problem), checked))
+        uncut = self.table if checked.cases == options.cases else None
+        return replace(self, problem=make_problem(type(self.problem), checked), uncut=uncut)
 
 
 @dataclass(frozen=True)
@@ -128,7 +144,9 @@ class Cell:
 
     def create(self, meter: Meter, **context: Any) -> Method:
         """Each object has its own options, and the same random `__init__` for a seed."""
-        view = ProblemView(self.task.problem, meter, self.oracle)
+        view = ProblemView(
+            self.task.scored if self.oracle else self.task.problem, meter, self.oracle
+        )
         options = (one.model_copy(deep=True) for one in (self.fit_options, self.sample_options))
         with seeded(self.method, "init", self.seed, device=context.get("device", "cpu")):
             return self.method(Context(view, meter, DefaultSaver(), **context), *options)
@@ -142,7 +160,7 @@ def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
     values = {**layered(preset, cls.presets), **scoped(settings, "problem")}
     with reading({}) as opened:
         instance = make_problem(cls, cls.Options.parse(cls.name, values))
-    state = {} if is_built_in(cls) else attributes(instance)
+    state = {} if is_built_in(cls) else attributes(unscaled(instance)[0])
     # A path is left out where the options name it, since they are keyed by what it holds.
     named = {existing(str(v)) for _, v in instance.options if isinstance(v, str | Path)} - {None}
     state = {
@@ -155,12 +173,14 @@ def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
     whole, *parts = (plugin_source(cls, instance.files(), state, names) for names in unused)
     task = Task(instance, preset, whole, parts[0], parts[1], tuple(opened))
     task.keyed  # noqa: B018 (the files as they are now, which is as the problem read them)
+    task.scored  # noqa: B018 (refuses a noise that cannot be scaled)
     return task
 
 
 def make_problem(cls: type[Problem], options: Any) -> Problem:
     with running(cls), seeded(cls, "problem"):
-        return cls(options)
+        problem = cls(options)
+        return with_noise(problem, scale_asked(problem.options, "noise_scale"))
 
 
 def plan_cells(
@@ -219,15 +239,15 @@ def require_extra(cls: type[Method]) -> None:
 
 def plan_anchors(cells: Sequence[Cell]) -> list[Cell]:
     """The rows that give each of these cells' tables its floor and its ceiling."""
-    planned = {(cell.task.key, cell.method) for cell in cells}
-    tables = {cell.task.key: cell for cell in cells}
+    planned = {(cell.task.table.key, cell.method) for cell in cells}
+    tables = {cell.task.table.key: cell for cell in cells}
     return [
-        _cell(cell.task, cls, cell.seed, {}, {})
+        _cell(cell.task.table, cls, cell.seed, {}, {})
         for key, cell in tables.items()
         for cls in registry().methods.values()
         if "anchor" in cls.traits
         and (key, cls) not in planned
-        and cls.needs <= cell.task.problem.offers()
+        and cls.needs <= cell.task.offers(cls)
     ]
 
 
@@ -272,9 +292,10 @@ def _cell(
 ) -> Cell:
     """For a base, `own` and `tuned` are what the methods `above` it had no option for."""
     problem, preset = task.problem, task.preset
-    if missing := sorted(cls.needs - problem.offers()):
+    if missing := sorted(cls.needs - task.offers(cls)):
         lacks = " and ".join(CAPABILITIES.get(need, need) for need in missing)
-        raise InputError(f"'{cls.name}' needs {lacks}, which '{problem.name}' does not offer.")
+        at = " at this level of noise" * (cls.needs <= unscaled(problem)[0].offers())
+        raise InputError(f"'{cls.name}' needs {lacks}, which '{problem.name}' does not offer{at}.")
     require_extra(cls)
     kinds = (cls.FitOptions, cls.SampleOptions)
     keys = [key for kind in kinds for key in kind.model_fields]

@@ -8,8 +8,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from cipbench.interfaces.meter import COUNTS
+from cipbench.interfaces.meter import COUNTS, total
 from cipbench.interfaces.options import Options
+from cipbench.interfaces.tracks import track_of
 from cipbench.registry import registry
 from cipbench.runs.machine import Machine, versions
 from cipbench.runs.plan import Cell, Settings, layered, preset_values, scoped, shown_attributes
@@ -45,8 +46,9 @@ def make_record(
     notes = dict(info["train"].get("notes", {}))
     # A plugin may take other threads than it was given, and need not use the fastest precision.
     used = {"threads": _threads(info, machine), "precision": notes.get("precision")}
+    blind = info["sample"].get("blind") or "unconditional" in cell.method.traits
     return Record(
-        format=1,
+        format=2,
         id=_name(cell, identity),
         created=datetime.now(UTC).isoformat(timespec="microseconds"),
         problem=problem.name,
@@ -82,6 +84,10 @@ def make_record(
         | _files(cell),
         score_sources=info["score"].get("sources", {}),
         random_fit=info["train"].get("random", False),
+        track=track_of(
+            total([one for one in (info["train"], info["sample"]) if one])["counts"], blind
+        ),
+        entries=_entries(phases),
     )
 
 
@@ -92,10 +98,12 @@ def outside_record(
     phases: Phases,
     content: str,
     seconds: dict[str, float | None],
+    track: str,
 ) -> Record:
     """For draws that another program made, with `content` as their digest."""
     record = make_record(cell, split, machine, phases)
-    words = ["score", "--name", cell.label, "--seed", str(cell.seed), *_task_words(cell, split)]
+    words = ["score", "--name", cell.label, "--track", track, "--seed", str(cell.seed)]
+    words += _task_words(cell, split)
     for phase, value in seconds.items():
         words += [] if value is None else [f"--{phase}-seconds", str(value)]
     record["command"] = shlex.join(["cipbench", *words, "DRAWS.npy"])
@@ -103,8 +111,16 @@ def outside_record(
     record["seconds"] |= {"compile": None, **seconds}
     record["hardware"] = dict.fromkeys(record["hardware"]) | {"self_reported": True}
     record["method"], record["fresh_noise"], record["source"] = cell.label, None, ""
-    record["inputs"] = None
+    record["inputs"], record["track"] = None, track
     return record
+
+
+def _entries(phases: Phases) -> dict[str, str]:
+    """The digest of each entry behind a row, by its place in the store."""
+    entries, fit = list(phases.values()), phases.get("train")
+    while fit and (fit := fit.base):
+        entries.append(fit)
+    return {f"{entry.folder.parent.name}/{entry.folder.name}": entry.digest for entry in entries}
 
 
 def _name(cell: Cell, identity: str) -> str:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def reference(entries: Entries, task: Task, cases: Entry) -> Entry | None:
     """Each case's reference moments, and the draws that rows are scored against."""
-    problem, count, meter = task.problem, task.problem.options.reference_draws, Meter()
+    problem, count, meter = task.scored, task.problem.options.reference_draws, Meter()
     if "reference" not in problem.offers():
         return None
 

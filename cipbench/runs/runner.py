@@ -129,7 +129,7 @@ def _bytes_to_store(cells: list[Cell], split: str) -> dict[str, int]:
 
 
 def _has_reference(cell: Cell) -> bool:
-    return "reference" in cell.task.problem.offers()
+    return "reference" in cell.task.scored.offers()
 
 
 def run_phases(
@@ -155,5 +155,5 @@ def run_phases(
             done["train"] = fit(entries, cell, machine, sizes.cases * sizes.draws)
         done["sample"] = drawn = draw(entries, cell, done["train"], cases, machine)
         given = drawn.digest, lambda: drawn_by(drawn)
-    done["score"] = score(entries, task, cases, exact, *given)
+    done["score"] = score(entries, task, cases, exact, *given, machine.device)
     return done

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from cipbench.runs.plan import Task
     from cipbench.store.entries import Entries, Entry
 
-COPIED = ("draws", "x", "y", "reference", "annotations", "rng")
+COPIED = ("draws", "x", "y", "reference", "annotations", "rng", "scale")
 
 
 def score(
@@ -43,20 +43,30 @@ def score(
     reference: Entry | None,
     draws_digest: str,
     drawn: Callable[[], Iterable[np.ndarray | None]],
+    device: str = "cpu",
 ) -> Entry:
     """Score one case at a time, so that memory does not grow with the cases."""
-    problem, offers = task.problem, task.problem.offers()
+    problem, offers = task.scored, task.scored.offers()
     extras = [cls for cls in registry().scores.values() if cls.needs <= offers]
     sources = {cls.name: _source(cls) for cls in extras}
     own = [cls for cls in problem.own_scores if cls.needs <= offers]
 
     def each_case() -> Iterator[Case | None]:
         pairs = read_pairs(cases)
+        scale = pairs.x.std(0, float) * (pairs.x != pairs.x[0]).any(0)
         for i, draws in zip(range(len(pairs.x)), drawn(), strict=True):
             stored = read_case(reference, i)
             exact = Reference(stored["draws"], stored["mean"], stored["std"]) if stored else None
             known = None if pairs.annotations is None else pairs.annotations[i]
-            seen = pairs.x[i], pairs.y[i], exact, known, stream("ties", i)
+            seen = (
+                pairs.x[i],
+                pairs.y[i],
+                exact,
+                known,
+                stream("ties", i),
+                scale if scale.any() else None,
+                device,
+            )
             yield None if draws is None else Case(problem, draws, *seen)
 
     def build(folder: Path) -> dict[str, Any]:
@@ -121,7 +131,7 @@ class _Column:
 
     def __init__(self, cls: type[Score], optional: bool) -> None:
         self.cls, self._optional = cls, optional
-        self.values: list[Values] = []
+        self.values: list[dict[str, float]] = []
         self.names: list[str] = []
         self.failed_at: int | None = None
         self._made: tuple[Score, Any] | None = None

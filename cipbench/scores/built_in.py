@@ -1,14 +1,17 @@
 """The scores that every row gets. docs/scores.md has their formulas."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cipbench.interfaces.score import Case, Score
-from cipbench.scores.proper import crps, energy_distance, energy_score, mean_distance
-from cipbench.scores.ranks import rank, roughness
+from cipbench.scores import pictures, proper
+from cipbench.scores.distances import Pairwise, sliced_wasserstein
+from cipbench.scores.errors import Errors, evenly
+from cipbench.scores.ranks import coverage, rank, roughness
 
 MISFIT_DRAWS = 64  # each costs a solve
 
@@ -24,63 +27,149 @@ class ProblemsOwn(Score):
 
 
 class Accuracy(Score):
-    """Errors and proper scores against the truth, and against the reference where there is one."""
+    """The draws' mean and sd against the truth, and against the reference where there is one."""
 
     name = "accuracy"
 
     def values(self, case: Case) -> Mapping[str, float]:
-        flat, (mean, std) = case.fields.reshape(len(case.fields), -1), case.moments
-        truth, draws, offset = flat[0], flat[1:], case.problem.x.offset
-        within, exact = mean_distance(draws), case.reference
-        values = {
-            "nrmse": _relative(mean, case.fields[0], offset),
-            "mean_error": _relative(mean, exact.mean, offset) if exact else math.nan,
-            "std_error": _relative(std, exact.std, 0.0) if exact else math.nan,
-            "energy_score": energy_score(draws, truth, within),
-            "energy_distance": math.nan,
-            "crps": crps(draws, truth),
-        }
+        errors, exact, offset = Errors.of(case), case.reference, case.problem.x.offset
+        bias, std = errors.moments
+        values = {"nrmse": _relative(mean := errors.truth + bias, errors.truth, offset)}
         if exact:
-            others = exact.draws.reshape(-1, truth.size).astype(np.float64)
-            values["energy_distance"] = energy_distance(draws, others, within)
+            values["mean_error"] = _relative(mean, errors.tensor(exact.mean), offset)
+            values["std_error"] = _relative(std, errors.tensor(exact.std), 0.0)
+        if errors.is_field:
+            values["psnr"] = pictures.psnr(mean, errors.truth)
+            values["ssim"] = pictures.ssim(mean, errors.truth)
         return values
 
 
+class Distribution(Score):
+    """Proper scores against the truth, and distances to the reference where there is one."""
+
+    name = "distribution"
+
+    def __init__(self) -> None:
+        self._band_scores: list[np.ndarray] = []
+
+    def values(self, case: Case) -> Mapping[str, float]:
+        errors = Errors.of(case)
+        draws, exact, unit = _flat(errors.draws), errors.reference, errors.unit
+        exact = None if exact is None else _flat(exact)
+        whole = (pairs := Pairwise(draws, exact)).expectations()
+        scale = errors.tensor(np.ones(case.x.shape) if case.scale is None else case.scale)
+        if errors.is_field:
+            terms = _band_terms(errors)
+            single, scores = terms[:, 0].mean(1), proper.crps(terms) * unit
+            scores = scores[:, scale.flatten(1).any(1)]
+        else:
+            terms = proper.expectations(draws, exact)
+            single, varies = terms.mean(1), scale > 0
+            joint = Pairwise(draws[varies] / scale[varies, None]).expectations()
+            scores = (
+                torch.cat([(proper.crps(terms) / scale)[varies], proper.crps(joint)[None]]) * unit
+            )
+        self._band_scores.append(scores.flatten().numpy(force=True))
+        values = {
+            "energy_score": float(proper.crps(whole)) * unit,
+            "crps": float(proper.crps(single)) * unit,
+        }
+        if exact is None:
+            return values
+        values["energy_distance"] = float(proper.distance(whole)) * unit
+        if errors.reference is not None and errors.is_field:
+            values["spectrum_error"] = pictures.spectrum_error(errors.draws, errors.reference)
+        else:  # parameters have units of their own
+            sd, varies, unit = exact.std(1, keepdim=True), terms[3] > 0, 1.0
+            pairs = Pairwise(draws := (draws / sd)[varies], exact := (exact / sd)[varies])
+            terms = torch.cat([terms, pairs.expectations()[:, None]], 1)
+        return values | {
+            "excess_crps": float(proper.excess(terms).nanmean()),
+            "mmd": pairs.mmd(),
+            "sliced_wasserstein": sliced_wasserstein(draws, exact) * unit,
+        }
+
+    def across_cases(self) -> Mapping[str, Sequence[float]]:
+        """A band's mean over the cases is proper, and so is the geometric mean of those. Each case
+        gets its first-order share of that, so that the cases' mean is the score."""
+        scores = np.array(self._band_scores)
+        means = scores.mean(0)
+        if not (means.size and (means > 0).all()):  # a band without any error
+            return {"multiscale_crps": [0.0 if means.size else math.nan] * len(scores)}
+        return {
+            "multiscale_crps": (np.exp(np.log(means).mean()) * (scores / means).mean(1)).tolist()
+        }
+
+
 class Calibration(Score):
-    """Spread against skill, and the truth's ranks among the draws, which `checks` then tests."""
+    """Spread against skill, coverage, the fit to y, and the truth's ranks among the draws."""
 
     name = "calibration"
 
     def values(self, case: Case) -> Mapping[str, float]:
-        fields, (mean, std), count = case.fields, case.moments, len(case.draws)
-        flat = fields.reshape(len(fields), -1)
+        errors, count, mask = Errors.of(case), len(case.draws), case.problem.x.mask
+        (bias, std), draws = errors.moments, errors.draws
+        centre = (bias[..., None] / errors.unit * (count / (count + 1))).to(draws.dtype)
+        truth = (errors.truth[..., None] / errors.unit).to(draws.dtype)
+        covered = coverage(_flat(draws), 0.9).numpy(force=True).reshape(case.x.shape)
+
+        def place(of_truth: Tensor, of_draws: Tensor) -> float:
+            return rank(torch.cat([of_truth, of_draws]).numpy(force=True), case.rng)
+
         values = {
-            "spread": float(np.vdot(std, std)) * (count + 1) / count,
-            "skill": float(np.square(mean - fields[0]).sum()),
-            "clipped": math.nan,
-            "spread_rank": rank(np.linalg.norm(flat - flat.mean(0), axis=1), case.rng),
-            "misfit_rank": math.nan,
-            "roughness_rank": rank(roughness(fields), case.rng) if case.x.ndim > 1 else math.nan,
+            "spread": float(std.square().sum()) * (count + 1) / count,
+            "skill": float(bias.square().sum()),
+            "coverage_90": covered.mean(where=True if mask is None else mask),
+            "spread_rank": place(*(_flat(e).square().sum(0) for e in (centre, draws - centre))),
         }
-        if "log_likelihood" in case.problem.offers():
-            # Evenly spaced, in case neighbouring draws come from one chain.
-            some = fields[[0, *np.linspace(1, count, min(MISFIT_DRAWS, count)).round().astype(int)]]
-            clipped, y = case.problem.x.clipped(some), torch.tensor(case.y).double()
-            with torch.no_grad():
-                fits = case.problem.log_likelihood(torch.from_numpy(clipped), y)
-            values["misfit_rank"] = rank(-fits.numpy(), case.rng)
-            values["clipped"] = float(np.mean(clipped[1:] != some[1:]))
-        return values
+        if errors.is_field:
+            both = roughness(torch.cat([truth, draws + truth], -1))  # summed alike, so ties stay
+            values["roughness_rank"] = place(both[:1], both[1:])
+        return values | (_misfit(case) if "log_likelihood" in case.problem.offers() else {})
 
     def reduce(self, values: Mapping[str, np.ndarray]) -> Mapping[str, float]:
         # Sums over cases, not a mean of ratios, which would put an exact sampler above 1.
-        skill = values["skill"].sum()
-        return {"spread_skill": math.sqrt(values["spread"].sum() / skill) if skill else math.nan}
+        skill, misfits = values["skill"].sum(), values.get("excess_misfit", np.empty(0))
+        return {
+            "spread_skill": math.sqrt(values["spread"].sum() / skill) if skill else math.nan,
+            "coverage_90": values["coverage_90"].mean(),
+            # Leaving out a case whose draws the data rule out would flatter the row.
+            "excess_misfit": misfits.mean() if len(misfits) == len(values["skill"]) else math.nan,
+        }
 
 
-BUILT_IN = (Accuracy, Calibration)
+BUILT_IN = (Accuracy, Distribution, Calibration)
 
 
-def _relative(estimate: np.ndarray, target: np.ndarray, offset: float) -> float:
-    size = np.linalg.norm(target + offset)
-    return float(np.linalg.norm(estimate - target) / size) if size > 0 else math.nan
+def _band_terms(errors: Errors) -> Tensor:
+    """`expectations`, averaged over each band's values: (term, band, channel)."""
+    sets = (errors.draws, errors.reference)
+    means = [
+        proper.expectations(*map(_flat, band)).unflatten(1, band[0].shape[:2]).mean(2)
+        for band in zip(*(proper.bands(one) for one in sets if one is not None), strict=True)
+    ]
+    return torch.stack(means, 1)
+
+
+def _misfit(case: Case) -> dict[str, float]:
+    """On the host, where any problem's physics runs."""
+    some = np.concatenate(
+        [case.x[None], case.draws[evenly(len(case.draws), MISFIT_DRAWS)]], dtype=float
+    )
+    clipped, y = case.problem.x.clipped(some), torch.tensor(case.y).double()
+    with torch.no_grad():
+        misfits = -case.problem.log_likelihood(torch.from_numpy(clipped), y).numpy()
+    return {
+        "misfit_rank": rank(misfits, case.rng),
+        "excess_misfit": 2 * (float(np.median(misfits[1:])) - float(misfits[0])) / case.y.size,
+        "clipped": float(np.mean(clipped[1:] != some[1:])),
+    }
+
+
+def _flat(draws: Tensor) -> Tensor:
+    return draws.flatten(0, -2)
+
+
+def _relative(estimate: Tensor, target: Tensor, offset: float) -> float:
+    size = float((target + offset).norm())
+    return float((estimate - target).norm()) / size if size > 0 else math.nan

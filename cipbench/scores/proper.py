@@ -1,53 +1,72 @@
-"""Proper scoring rules (Gneiting and Raftery 2007), with unbiased pair terms.
+"""The CRPS (Gneiting and Raftery 2007), and its excess over an exact sampler's, band by band.
 
-Draws are (draws, values) and the truth is (values,), all float64.
+A score of single pixels cannot see how they move together, and one of the whole field hardly does.
+Haar details are differences between neighbouring blocks, so their spread does, at every scale.
 """
 
-import numpy as np
+from collections.abc import Iterator
 
-BLOCK = 512  # rows and columns of the distance matrix held at once
-CACHED_VALUES = 2**16  # that a pass over the draws takes at a time
+import torch
+from torch import Tensor
 
+from cipbench.scores.errors import in_pieces, sort
 
-def mean_distance(a: np.ndarray, b: np.ndarray | None = None) -> float:
-    """The mean of |a_i - b_j|; without `b`, of |a_i - a_j| over the M (M - 1) pairs i != j."""
-    # |u - v|^2 = |u|^2 + |v|^2 - 2 u.v loses digits unless the points lie around the origin.
-    centre = a.mean(0)
-    u = a - centre
-    v = u if b is None else b - centre
-    u_squares, v_squares = np.einsum("ij,ij->i", u, u), np.einsum("ij,ij->i", v, v)
-    total = 0.0
-    for i in range(0, len(u), BLOCK):
-        for j in range(i if b is None else 0, len(v), BLOCK):
-            squares = u[i : i + BLOCK] @ v[j : j + BLOCK].T
-            squares *= -2
-            squares += u_squares[i : i + BLOCK, None]
-            squares += v_squares[j : j + BLOCK]
-            if b is None and i == j:
-                np.fill_diagonal(squares, 0)
-            mirrored = 2 if b is None and i != j else 1
-            total += mirrored * np.sqrt(squares.clip(0, out=squares), out=squares).sum()
-    return float(total / (len(u) * (len(v) - (b is None))))
+SMALLEST_SIDE = 4  # that is halved again
 
 
-def energy_score(draws: np.ndarray, truth: np.ndarray, within: float) -> float:
-    """E|X - x| - E|X - X'| / 2, given `within` = mean_distance(draws)."""
-    return float(np.linalg.norm(draws - truth, axis=1).mean() - within / 2)
+def bands(fields: Tensor) -> Iterator[Tensor]:
+    """(channel, rows, columns, draw) -> its pixels, then a band for each level with its three
+    orthonormal details, each as (channel, value, draw). An odd last row or column is dropped."""
+    yield fields.flatten(1, 2)
+    while min(fields.shape[1:3]) >= SMALLEST_SIDE:
+        rows, columns = (side // 2 * 2 for side in fields.shape[1:3])
+        upper, lower = fields[:, 0:rows:2, :columns], fields[:, 1:rows:2, :columns]
+        sums, steps = (upper + lower).div_(2), (upper - lower).div_(2)
+        left, right = steps[:, :, ::2], steps[:, :, 1::2]
+        details = sums[:, :, ::2] - sums[:, :, 1::2], left + right, left - right
+        yield torch.cat(details, 1).flatten(1, 2)
+        fields = sums[:, :, ::2] + sums[:, :, 1::2]
 
 
-def energy_distance(draws: np.ndarray, reference: np.ndarray, within: float) -> float:
+def expectations(draws: Tensor, reference: Tensor | None = None) -> Tensor:
+    """Unbiased means of absolute differences, for each value alone.
+
+    Args:
+        draws: X (value, draw), less the truth x.
+        reference: R, the same.
+
+    Returns:
+        (term, value): E|X - x| and E|X - X'|; and with a reference, E|X - R| and E|R - R'|.
+    """
+    count, terms = draws.shape[1], []
+    for own, *others in in_pieces(draws, *([] if reference is None else [reference])):
+        within = _pair_sum(own)
+        found = [own.abs().mean(1).double(), within / (count * (count - 1) / 2)]
+        for exact in others:
+            size, among = exact.shape[1], _pair_sum(exact)
+            across = _pair_sum(torch.cat([own, exact], 1)) - within - among
+            found += [across / (count * size), among / (size * (size - 1) / 2)]
+        terms.append(torch.stack(found))
+    return torch.cat(terms, 1)
+
+
+def crps(terms: Tensor) -> Tensor:
+    """From `expectations`, or from their means. In the Euclidean norm it is the energy score."""
+    return terms[0] - terms[1] / 2
+
+
+def distance(terms: Tensor) -> Tensor:
     """2 E|X - R| - E|X - X'| - E|R - R'|. Being unbiased, it can fall just below zero."""
-    return 2 * mean_distance(draws, reference) - within - mean_distance(reference)
+    return 2 * terms[2] - terms[1] - terms[3]
 
 
-def crps(draws: np.ndarray, truth: np.ndarray) -> float:
-    """The energy score of each value alone, averaged. Sorting makes the pair term linear."""
-    count = len(draws)
-    weights = (2 * np.arange(count) - count + 1) / (count * (count - 1))
-    total, width = 0.0, max(CACHED_VALUES // count, 8)
-    for start in range(0, len(truth), width):
-        some = slice(start, start + width)
-        errors = np.ascontiguousarray((draws[:, some] - truth[some]).T)
-        errors.sort()
-        total += np.abs(errors).sum() / count - (errors @ weights).sum()
-    return float(total / len(truth))
+def excess(terms: Tensor) -> Tensor:
+    """The share by which the expected CRPS exceeds an exact sampler's. NaN where R never varies."""
+    return torch.where(terms[3] > 0, distance(terms) / terms[3], torch.nan)
+
+
+def _pair_sum(values: Tensor) -> Tensor:
+    """The sum of |a_i - a_j| over i < j, which for sorted values is linear in them."""
+    count, ordered = values.shape[1], sort(values)
+    weights = torch.arange(1 - count, count, 2, dtype=torch.float64, device=values.device)
+    return ordered.sub_(ordered[:, :1].clone()).double() @ weights  # exactly 0 if all are equal

@@ -1,9 +1,11 @@
 """Calibration: for an exact sampler the truth is one more draw, so its rank is uniform."""
 
 import numpy as np
+import torch
 from scipy.special import smirnov
+from torch import Tensor
 
-from cipbench.scores.proper import CACHED_VALUES
+from cipbench.scores.errors import in_pieces
 
 
 def rank(values: np.ndarray, rng: np.random.Generator) -> float:
@@ -21,12 +23,18 @@ def uniformity(ranks: np.ndarray) -> dict[str, float]:
     return {"miss": miss, "mean_rank": float(ranks.mean()), "p_value": p_value}
 
 
-def roughness(fields: np.ndarray) -> np.ndarray:
-    """The sum of squared steps between neighbouring pixels, (batch, ..., rows, columns)."""
-    size, sums = max(CACHED_VALUES // fields[0].size, 1), np.zeros(len(fields))
-    for start in range(0, len(fields), size):
-        some = fields[start : start + size]
-        for axis in (-2, -1):
-            steps = np.diff(some, axis=axis).reshape(len(some), -1)
-            sums[start : start + size] += np.vecdot(steps, steps)
-    return sums
+def coverage(errors: Tensor, level: float) -> Tensor:
+    """(value,): whether the truth lies in the central interval of draws (value, draw) less it.
+
+    Its rank is spread evenly over the places that it could take, ties included. An exact sampler
+    then covers `level` on average, at any number of draws and also where a value never varies.
+    """
+    counts = [torch.stack([(e < 0).sum(1), (e <= 0).sum(1) + 1]) for (e,) in in_pieces(errors)]
+    places = torch.cat(counts, 1).double() / (errors.shape[1] + 1)
+    return (places.clamp((1 - level) / 2, (1 + level) / 2).diff(dim=0) / places.diff(dim=0))[0]
+
+
+def roughness(fields: Tensor) -> Tensor:
+    """The sum of squared steps between neighbouring pixels of (channel, rows, columns, draw)."""
+    down, across = (fields.diff(dim=axis).square_().sum((0, 1, 2)) for axis in (1, 2))
+    return down + across

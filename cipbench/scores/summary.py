@@ -10,19 +10,27 @@ from cipbench.interfaces.score import Case, Score
 from cipbench.scores.ranks import uniformity
 from cipbench.support.arrays import real
 
-METRICS = ("nrmse", "mean_error", "std_error", "energy_score", "energy_distance", "crps")
+METRICS = (
+    *("excess_crps", "multiscale_crps", "nrmse", "mean_error", "std_error", "excess_misfit"),
+    *("coverage_90", "energy_score", "energy_distance", "crps", "psnr", "ssim", "mmd"),
+    *("sliced_wasserstein", "spectrum_error"),
+)
 CHECKS = ("spread", "misfit", "roughness")
 LEVEL = 1e-4  # the chance that one check flags an exact sampler
 FAIR_SPREAD = (0.9, 1.1)
 Values = Mapping[str, float]
 
 
-def values_of(score: Score, case: Case) -> Values:
+def values_of(score: Score, case: Case) -> dict[str, float]:
     skipped = "reference" in score.needs and case.reference is None
     return {} if skipped else _named(score, score.values(case))
 
 
-def reduced(score: Score, cases: Sequence[Values]) -> Values:
+def reduced(score: Score, cases: Sequence[dict[str, float]]) -> Values:
+    """Also adds to the cases that it has scored their values from `across_cases`."""
+    for name, values in score.across_cases().items() if any(cases) else ():
+        for case, value in zip(filter(None, cases), values, strict=True):
+            case[name] = value
     known = {name: _known(values) for name, values in _per_case(cases).items()}
     return _named(score, score.reduce(known)) if known else {}
 
@@ -48,7 +56,7 @@ def summarise(cases: Sequence[Values], metrics: Values) -> dict[str, Any]:
     return {"metrics": columns, "checks": checks, "check_details": details, "per_case": per_case}
 
 
-def _named(score: Score, found: Any) -> Values:
+def _named(score: Score, found: Any) -> dict[str, float]:
     named = found if isinstance(found, Mapping) else {score.name: found}
     return {
         str(name): float(real(value, "It came back") if np.iscomplexobj(value) else value)

@@ -1,10 +1,14 @@
 """The output of each phase, as a folder that is made once and checked on every use."""
 
+import fcntl
+import gc
 import json
+import os
 import shutil
 import uuid
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,6 +63,7 @@ class Entries:
         self.root, self.token = root, token or (uuid.uuid4().hex if fresh else None)
         self._absolute = root.absolute()  # a plugin may change the working folder
         self._opened: dict[Path, Entry] = {}
+        self._held = False
 
     def obtain(
         self,
@@ -77,6 +82,7 @@ class Entries:
         folder = self._absolute / kind / key
         if folder in self._opened:
             return self._opened[folder]
+        self._hold()
         # An entry appears whole, so reading it needs no lock, and the store may be read-only.
         stored = None if self.token else _if_sound(folder)
         if not (stored and holds(stored)):
@@ -92,6 +98,13 @@ class Entries:
     def reads(self) -> dict[str, str]:
         """The files that the entries so far were made from, besides those that their keys cover."""
         return {name: held for entry in self._opened.values() for name, held in entry.reads.items()}
+
+    def _hold(self) -> None:
+        """For as long as this object lives, since no record names its entries yet."""
+        if not self._held:
+            self._absolute.mkdir(parents=True, exist_ok=True)
+            (held := ExitStack()).enter_context(in_use(self._absolute))
+            self._held = weakref.finalize(self, held.close).alive
 
     def _make(self, folder: Path, build: Build, known: Files, outdated: Entry | None) -> Entry:
         name = f"{folder.parent.name}-{folder.name}"
@@ -163,12 +176,34 @@ class Lookup(Entries):
     def _make(self, folder: Path, build: Build, known: Files, outdated: Entry | None) -> Entry:
         raise Absent
 
+    def _hold(self) -> None:
+        pass
+
     def size(self, folder: Path) -> int:
         return sum(file.stat().st_size for file in folder.glob("*.npz"))
 
     def unfinished(self) -> int:
         """The bytes of draws from which killed runs would go on."""
         return sum(map(self.size, self.root.glob("draws/*.partial")))
+
+
+@contextmanager
+def in_use(root: Path, how: int = fcntl.LOCK_SH) -> Iterator[None]:
+    """Keeps `clean` out. The lock is on the folder itself, and ends with the process."""
+    with ExitStack() as held:
+        try:
+            held.callback(os.close, folder := os.open(root, os.O_RDONLY))
+            fcntl.flock(folder, how)
+        except BlockingIOError:
+            raise InputError(f"Another command is using {root}. Clean it when that ends.") from None
+        except OSError:  # there is no such store, or its file system has no such locks
+            pass
+        yield
+
+
+def exclusively(root: Path) -> AbstractContextManager[None]:
+    gc.collect()  # a finished command of this process may still be holding it
+    return in_use(root, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def last_progress(root: Path) -> int:

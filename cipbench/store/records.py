@@ -17,7 +17,7 @@ Numbers = dict[str, float | None]
 class Record(TypedDict):
     """docs/store.md describes each key."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     id: str
     created: str
     problem: str
@@ -53,6 +53,11 @@ class Record(TypedDict):
     files: NotRequired[dict[str, Any]]
     score_sources: NotRequired[dict[str, str]]
     random_fit: NotRequired[bool]
+    # Nor in any of format 1:
+    track: NotRequired[str]
+    entries: NotRequired[dict[str, str]]
+    # Only in a record that a run returns, since a stored one lies in its store:
+    store: NotRequired[str]
 
 
 def write_record(store: Path, record: Record) -> None:
@@ -62,6 +67,11 @@ def write_record(store: Path, record: Record) -> None:
     if not path.exists():
         say(f"The store {store} is read-only, so the record of '{record['label']}' is not kept.")
     return None
+
+
+def with_store(record: Record, store: str | Path, private: bool) -> Record:
+    """So that `cipbench.draws` can find it. Beside private data, a path could name a patient."""
+    return record if private else {**record, "store": str(store)}
 
 
 def preview_path(store: Path, record: Record) -> Path:

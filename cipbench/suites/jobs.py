@@ -55,7 +55,9 @@ def plan_jobs(suite: Suite, settings: Settings) -> dict[str, list[tuple[Job, Cel
         for entry, label, own in methods:
             if entry.problems and problem.name not in entry.problems:
                 continue
-            if not registry().method(entry.name).needs <= task.problem.offers():
+            if not registry().method(entry.name).needs <= task.offers(
+                registry().method(entry.name)
+            ):
                 hint = "Give that method's entry the key `problems`, to say where it runs."
                 raise InputError(f"'{entry.name}' cannot run on '{problem.name}'. {hint}")
             own = own | {f"method.{k}": v for k, v in scoped(settings, entry.name).items()}
@@ -64,7 +66,7 @@ def plan_jobs(suite: Suite, settings: Settings) -> dict[str, list[tuple[Job, Cel
                     problem.name, entry.name, suite.preset, suite.split, seed, label, shared | own
                 )
                 cell = job.cell(task)
-                tables.setdefault(cell.task.key, []).append((job, cell))
+                tables.setdefault(cell.task.table.key, []).append((job, cell))
     return {name: [*_anchors(_distinct(rows)), *rows] for name, rows in tables.items()}
 
 
@@ -78,7 +80,7 @@ def _distinct(rows: list[tuple[Job, Cell]]) -> list[tuple[Job, Cell]]:
 
 
 def _anchors(rows: list[tuple[Job, Cell]]) -> Iterator[tuple[Job, Cell]]:
-    like, options = rows[0][0], rows[0][1].task.problem.options
+    like, options = rows[0][0], rows[0][1].task.table.problem.options
     settings = {key: value for key, value in like.settings.items() if key.startswith("problem.")}
     settings |= {"problem.cases": options.cases, "problem.draws": options.draws}
     for cell in plan_anchors([cell for _, cell in rows]):

@@ -77,8 +77,8 @@ class CsgmNcsn(LearnedMethod):
     presets = {
         "smoke": {"examples": 256, "batch": 16, "width": 4, "levels": 3, "steps": 1},
         # A draw takes hundreds of network evaluations, so two cores can afford only a few.
-        "cpu": {"problem.cases": 16, "problem.draws": 32},
-        "gpu": {"problem.cases": 16, "width": 32, "batch": 128, "examples": 1_500_000},
+        "cpu": {"problem.draws": 16},
+        "gpu": {"problem.draws": 64, "width": 32, "batch": 128, "examples": 1_500_000},
         "paper": {"fresh_noise": False, "precision": "float32", "anneal": False, "width": 128},
     }
     defaults = {

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cipbench import Latents
+from cipbench import Latents, Problem
 from cipbench_ct.anatomy import HIGH, LOW
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ class Abdomen(Latents):
     low, high = LOW, HIGH
     least_squares = True
 
-    def __init__(self, scanner: Callable[[], Scanner]) -> None:
-        self._scanner = scanner
+    def __init__(self, scanner: Callable[[], Scanner], gain: float = 1.0) -> None:
+        self._scanner, self._gain = scanner, gain
 
     def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _in_batches(self._marginal(y).log_likelihood, z)
@@ -53,8 +54,12 @@ class Abdomen(Latents):
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return _in_batches(partial(self._marginal(y).draw, rng=rng), z)
 
+    def scaled(self, scale: float, problem: Problem) -> Latents:
+        return Abdomen(self._scanner, self._gain * scale**2)
+
     def _marginal(self, y: np.ndarray) -> Marginal:
-        return _marginal(self._scanner(), np.asarray(y, np.float32).tobytes())
+        scanner = replace(self._scanner(), dose=self._scanner().dose / self._gain)
+        return _marginal(scanner, np.asarray(y / self._gain, np.float32).tobytes())
 
 
 @lru_cache(maxsize=1)

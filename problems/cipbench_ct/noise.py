@@ -11,16 +11,24 @@ if TYPE_CHECKING:
 
 
 class PoissonNoise(Noise):
-    """Photon counts."""
+    """Photon counts. With a `gain`, that many times fewer photons each count for that many."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = gain
 
     def sample(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rng.poisson(clean).astype(float)
+        return self.gain * rng.poisson(clean / self.gain)
 
     def resample(self, clean: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
         import torch
 
-        return torch.poisson(clean, generator)
+        if self.gain == 1:
+            return torch.poisson(clean, generator)
+        return self.gain * torch.poisson(clean / self.gain, generator)
 
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         # Measured from a perfect fit, so that float32 keeps the digits that matter.
-        return (y.xlogy(clean / y.clamp_min(1)) - (clean - y)).flatten(1).sum(1)
+        return (y.xlogy(clean / y.clamp_min(1)) - (clean - y)).flatten(1).sum(1) / self.gain
+
+    def scaled(self, scale: float) -> Noise:
+        return PoissonNoise(self.gain * scale**2)

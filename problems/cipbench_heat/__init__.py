@@ -18,7 +18,7 @@ from cipbench import (
     read_tuning,
 )
 from cipbench_heat.physics import NODES, propagator
-from cipbench_heat.posterior import ExactPosterior
+from cipbench_heat.posterior import LEAST_NOISE, ExactPosterior
 from cipbench_heat.prior import Rectangles, fields
 
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ class Heat(Problem):
         E = PROPAGATOR.like(x)
         return E @ x @ E.T
 
-    def reference(self, y: np.ndarray) -> Posterior:
-        return ExactPosterior(y)
+    def reference(self, y: np.ndarray, noise_scale: float = 1.0) -> Posterior | None:
+        return ExactPosterior(y, noise_scale) if noise_scale >= LEAST_NOISE else None
 
 
 @hookimpl

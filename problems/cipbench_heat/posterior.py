@@ -5,6 +5,7 @@ crosses a node, g is constant and f is smooth, so Gauss-Legendre points between 
 turn the posterior into a table of weights over (g, f).
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -15,14 +16,18 @@ from cipbench_heat.physics import GRID, propagator
 from cipbench_heat.prior import FAR_EDGE, NEAR_EDGE, plateau, ramp
 
 POINTS = 5  # for each interval; 3 already give the moments to 1e-6, more give finer draws
+LEAST_NOISE = 0.1  # less noise takes more points, and below this the table would be too large
 
 
 class ExactPosterior(Posterior):
-    def __init__(self, y: np.ndarray) -> None:
-        (self.g, g_prior), (self.f, f_prior) = _atoms(plateau, 1), _atoms(ramp, POINTS)
+    def __init__(self, y: np.ndarray, noise_sd: float = 1.0) -> None:
+        points = math.ceil(POINTS / min(noise_sd, 1))
+        (self.g, g_prior), (self.f, f_prior) = _atoms(plateau, 1), _atoms(ramp, points)
         g, f = self.g @ propagator(), self.f @ propagator()
         log_likelihood = g @ y @ f.T - np.outer(np.vecdot(g, g), np.vecdot(f, f)) / 2
-        weights = np.exp(log_likelihood - log_likelihood.max()) * np.outer(g_prior, f_prior)
+        weights = np.exp((log_likelihood - log_likelihood.max()) / noise_sd**2) * np.outer(
+            g_prior, f_prior
+        )
         self.weights = weights / weights.sum()
 
     def sample(self, draws: int, rng: np.random.Generator) -> np.ndarray:

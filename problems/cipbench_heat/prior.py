@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cipbench import Latents
+from cipbench import Latents, Problem, Tempered
 from cipbench_heat.physics import GRID, LENGTH, propagator
 
 NEAR_EDGE = (0.2 * LENGTH, 0.4 * LENGTH)
@@ -36,3 +36,6 @@ class Rectangles(Latents):
 
     def to_x(self, z: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return fields(z)
+
+    def scaled(self, scale: float, problem: Problem) -> Latents:
+        return Tempered(self, scale)

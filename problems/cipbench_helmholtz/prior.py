@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cipbench import GaussianNoise, Latents
+from cipbench import GaussianNoise, Latents, Problem, Tempered
 
 NOISE = GaussianNoise([[[0.040]], [[0.038]]])
 UNIFORM = {  # mm, or radians
@@ -64,3 +64,6 @@ class NerveHead(Latents):
         from cipbench_helmholtz.phantom import moduli
 
         return moduli(z)
+
+    def scaled(self, scale: float, problem: Problem) -> Latents:
+        return Tempered(self, scale)

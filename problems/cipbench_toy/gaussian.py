@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cipbench import Cases, GaussianNoise, Latents, Pairs, Posterior, Problem, Quantity
+from cipbench import Cases, GaussianNoise, Latents, Pairs, Posterior, Problem, Quantity, Tempered
 
 if TYPE_CHECKING:
     import torch
@@ -27,10 +27,14 @@ class GaussianLatents(Latents):
     def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.sum((z - y) ** 2, axis=1) / (-2 * VARIANCE)
 
+    def scaled(self, scale: float, problem: Problem) -> Latents:
+        return Tempered(self, scale)
+
 
 class GaussianPosterior(Posterior):
-    def __init__(self, y: np.ndarray) -> None:
-        self.mean, self.std = y.astype(float) / 2, np.full(SIZE, (VARIANCE / 2) ** 0.5)
+    def __init__(self, y: np.ndarray, noise_scale: float = 1.0) -> None:
+        gain = 1 / (1 + noise_scale**2)
+        self.mean, self.std = gain * y.astype(float), np.full(SIZE, (VARIANCE * (1 - gain)) ** 0.5)
 
     def sample(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(self.mean, self.std, (draws, SIZE))
@@ -55,5 +59,5 @@ class Gaussian(Problem):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x.clone()
 
-    def reference(self, y: np.ndarray) -> Posterior:
-        return GaussianPosterior(y)
+    def reference(self, y: np.ndarray, noise_scale: float = 1.0) -> Posterior:
+        return GaussianPosterior(y, noise_scale)
