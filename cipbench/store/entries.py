@@ -9,7 +9,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,8 @@ class Entries:
         stored = None if self.token else _if_sound(folder)
         if not (stored and holds(stored)):
             stored = self._make(folder, build, known or {}, stored)
-        return self._opened.setdefault(folder, stored)
+        self._opened[folder] = replace(stored, reused=True)
+        return stored
 
     def find(self, kind: str, prefix: str) -> Iterator[Entry]:
         """The sound entries whose keys start with `prefix`, the newest first."""

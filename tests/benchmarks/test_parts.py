@@ -4,22 +4,19 @@ import numpy as np
 import pytest
 import torch
 
+from cipbench import Case
+from cipbench.interfaces.score import Reference
 from cipbench.registry import registry
 from cipbench.runs.data import simulate_arrays
 from cipbench.runs.plan import plan_task
-from cipbench.scores import proper, ranks
+from cipbench.scores.built_in import BUILT_IN
 from helpers import LEARNED, SIMULATED, simulate
 from timing import at_both_sizes, fitted, note_sizes, training_pairs
 
 METHODS = registry().methods
 CELLS = [(problem, method) for problem in ("heat", "helmholtz", "ct") for method in LEARNED]
 OTHERS = [("ct" if name == "fbp" else "heat", name) for name in METHODS if name not in LEARNED]
-SCORES = {
-    "energy score": lambda x: proper.energy_score(x, x[0], proper.mean_distance(x)),
-    "energy distance": lambda x: proper.energy_distance(x, x[:256], 0.0),
-    "CRPS": lambda x: proper.crps(x, x[0]),
-    "roughness": lambda x: ranks.roughness(x.reshape(-1, 64, 64)),
-}
+SCORES = {cls.name: cls for cls in BUILT_IN}
 
 
 def few_steps(method, batch):
@@ -34,6 +31,7 @@ def few_steps(method, batch):
             "cwgan": {"method.mean_network": 0.5, "method.examples": 40 * batch},
             "cgan": {"method.mean_network": 0.5, "method.examples": 16 * batch},
             "direct": {},
+            "diffusion-prior": {},
             "dps": {"method.steps": 4},
         }[method]
     )
@@ -91,7 +89,9 @@ def test_sampler(benchmark, problem, method):
 @pytest.mark.parametrize("name", SCORES)
 def test_score(benchmark, name):
     def work(scale):
-        draws = np.random.default_rng(0).standard_normal((256 * scale, 64 * 64))
-        return lambda: SCORES[name](draws)
+        problem, rng = plan_task("heat", "cpu", {}).problem, np.random.default_rng(0)
+        draws = rng.standard_normal((256 * scale, 28, 28), np.float32)
+        x, exact = draws[0], Reference(draws[:256], draws[0], draws[1])
+        return lambda: SCORES[name]().values(Case(problem, draws, x, x, exact, None, rng))
 
-    at_both_sizes(benchmark, f"{name} of 64 x 64", "256 draws", work)
+    at_both_sizes(benchmark, f"{name} scores of heat", "256 draws", work)

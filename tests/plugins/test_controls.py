@@ -27,7 +27,7 @@ def test_on_heat_each_fault_fails_a_check_and_ranks_below_a_brief_csgm():
         "shuffled": "roughness",
     }.items():
         assert rows[method]["checks"][check] == "failed"
-        assert rows[method]["rank"] > rows["csgm"]["rank"]
+        assert rows[method]["interval"]["low"] > rows["csgm"]["interval"]["high"]
     assert rows["prior"]["checks"]["spread"] == rows["shuffled"]["checks"]["spread"] == "passed"
 
 

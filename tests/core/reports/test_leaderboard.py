@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from markdown_it import MarkdownIt
 import cipbench
 from cipbench.reports.formats import as_csv, as_json, as_latex, as_markdown, as_table
 from cipbench.results.ranking import boards
-from helpers import smoke
+from cipbench.store.records import read_records, write_record
+from helpers import ROOT, smoke
 
 HARD = np.random.default_rng(0).exponential(5, 16)  # cases differ far more than methods do
 
@@ -22,10 +24,12 @@ HARD = np.random.default_rng(0).exponential(5, 16)  # cases differ far more than
 def make(tmp_path_factory):
     template = smoke("gaussian", "reference", store=tmp_path_factory.mktemp("store"))
 
+    pairs = {"method": "mine", "track": "pairs"}
+
     def record(label, values=HARD, sample=None, **changes):
-        made = copy.deepcopy(template) | {"label": label, "oracle": False} | changes
-        made["per_case"]["energy_distance"] = list(values)
-        made["metrics"]["energy_distance"] = float(np.mean(values))
+        made = copy.deepcopy(template) | {"label": label, "oracle": False} | pairs | changes
+        made["per_case"]["excess_crps"] = list(values)
+        made["metrics"]["excess_crps"] = float(np.mean(values))
         made["options"]["sample"] = sample or {}
         return made
 
@@ -51,7 +55,7 @@ def test_a_small_steady_gap_is_no_tie_but_a_noisy_one_is(make):
 def test_seeds_are_averaged_and_the_newest_of_each_counts(make):
     older = [make("a", HARD + 100, seed=5, source="older code"), make("a", HARD + 50)]
     [row] = rows([*older, make("a", HARD + 1), make("a", HARD + 3, seed=1)])
-    assert (row["seeds"], row["metrics"]["energy_distance"]) == (
+    assert (row["seeds"], row["metrics"]["excess_crps"]) == (
         [0, 1],
         pytest.approx(HARD.mean() + 2),
     )
@@ -122,3 +126,70 @@ def test_a_failure_hides_only_a_result_of_other_code(make):
     assert rows([make("a"), failure, make("a")])[0]["flags"] == ""
     [row] = rows([make("a"), failure | {"source": "edited"}])
     assert (row["status"], row["rank"]) == ("timeout", None)
+
+
+def with_draws(record, draws):
+    record["options"]["problem"]["draws"] = draws
+    return record
+
+
+def test_one_table_ranks_within_tracks_and_sets_controls_apart(make):
+    records = [
+        make("exact", HARD, track="control"),
+        make("told", HARD + 1, track="known-prior"),
+        make("guided", HARD + 5, track="physics"),
+        with_draws(make("slow", HARD + 3), 16),
+        with_draws(make("too slow", HARD + 2), 15),
+        make("quick", HARD + 4),
+    ]
+    assert [(row["name"], row["rank"], row["flags"]) for row in rows(records)] == [
+        ("too slow", None, "under 16 draws"),
+        ("slow", 1, ""),
+        ("quick", 2, ""),
+        ("guided", 1, ""),
+        ("told", 1, ""),
+        ("exact", None, ""),
+    ]
+    text = as_table(boards(records))
+    assert re.search(r"told .*\n\n- +exact", text) and "^ Fewer draws" in text
+    assert as_latex(boards(records)).count("hline") == 3 + 3
+
+
+def test_a_few_cases_without_a_reference_are_left_out_of_the_ranking(make):
+    def ranked(missing):
+        records = [make(label, HARD + gap) for label, gap in (("b", 1), ("a", 0))]
+        for record in records:
+            for name in ("excess_crps", "energy_distance"):
+                record["per_case"][name][:missing] = [None] * missing
+        return [(row["name"], row["rank"], row["ranked_by"]) for row in rows(records)]
+
+    assert ranked(1) == [("a", 1, "excess_crps"), ("b", 2, "excess_crps")]
+    assert {by for *_, by in ranked(2)} == {"multiscale_crps"}
+
+
+@pytest.mark.parametrize("form", ["table", "markdown", "latex", "csv", "json"])
+def test_columns_and_methods_are_chosen_in_every_format(make, form, cli):
+    for number, label in enumerate(("first", "second", "third")):
+        record = make(label, HARD + number, {"steps": 4321 + number}, id=label)
+        record["counts"]["sample"]["forward_solves"], record["metrics"]["mmd"] = 98765, 0.543
+        write_record(Path(".cipbench"), record)
+    line = f"leaderboard --format {form} --method second --columns "
+    code, out, _ = cli(line + "MMD,counts.sample.forward_solves,steps")
+    assert code == 0 and all(text in out for text in ("second", "0.543", "98765", "4322"))
+    assert not re.search("first|third|nrmse|4321", out, re.IGNORECASE)
+    assert "Did you mean 'steps'" in cli(line + "stesp")[2]
+    assert "Did you mean 'second'" in cli("leaderboard --method secnod")[2]
+    assert json.loads(cipbench.leaderboard(format="json", method="second"))[0]["rank"] == 2
+
+
+def test_records_of_format_1_rank_among_themselves_as_before():
+    old = [record for record in read_records(ROOT / "tests/data/records") if record["format"] == 1]
+    new = cipbench.run("heat", "prior", settings={"problem.pairs": 10_000, "problem.draws": 16})
+    found = boards([*old, *new])
+    assert [board.ranked_by for board in found] == ["energy_distance", "excess_crps"]
+    assert [(row.name, row.rank, row.tied) for row in found[0].rows] == [
+        ("mcmc", 1, True),
+        ("reference", 1, True),
+        ("gaussian", 3, False),
+    ]
+    assert "records of format 1" in as_table(found)

@@ -113,7 +113,7 @@ class Swept(cipbench.Method):
 
 
 @pytest.mark.parametrize("new", ["new", "old"])
-@pytest.mark.parametrize(("fault", "found"), [("1", "energy distance"), ("1 / 0", "run failed")])
+@pytest.mark.parametrize(("fault", "found"), [("1", "excess CRPS"), ("1 / 0", "run failed")])
 def test_every_cell_of_a_sweep_is_judged(fault, found, new, own_registry):
     Path("suite.yaml").write_text(
         "{preset: smoke, plugins: swept.py, methods: swept,"
@@ -161,8 +161,9 @@ def test_without_times_no_clock_has_a_say():
 
 def test_a_baseline_of_version_0_3_still_matches():
     added = ("training", "inputs", "reads", "files", "score_sources", "random_fit")
+    added += ("track", "entries")
     [record] = read_records(Path(store("old", [0])))
-    old = {key: value for key, value in record.items() if key not in added}
+    old = {key: value for key, value in record.items() if key not in added} | {"format": 1}
     Path("old").write_text(json.dumps(old))
     assert cipbench.compare("old", store("new", [1])).verdict == "passed"
     assert cipbench.leaderboard(beside=[old | {"label": "earlier"}]).count("gaussian v1") == 1

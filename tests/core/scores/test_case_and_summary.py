@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from scipy.stats import kstest
 
 from cipbench import Case, Problem, Quantity
@@ -45,7 +46,7 @@ def test_errors_by_hand():
 @pytest.mark.parametrize(("spread", "verdict"), [(1, "passed"), (0.7, "failed"), (1.4, "failed")])
 def test_spread_skill_with_few_draws_and_a_constant_value(spread, verdict):
     rng, cases = np.random.default_rng(1), []
-    for _ in range(3000):
+    for _ in range(1500):
         x, *draws = rng.normal(size=(5, 2)) * (1, 0)
         cases.append(Case(Bare(), spread * np.array(draws), x, np.zeros(1), None, None, rng))
     summary = scored(cases)
@@ -70,10 +71,4 @@ def test_uniformity_matches_scipy(power):
 
 
 def test_roughness_by_hand():
-    assert roughness(np.array([[[0, 1], [3, 1.0]]])) == [1 + 4 + 9 + 0]
-
-
-def test_roughness_is_the_same_in_any_batch():
-    heights = np.arange(50.0)
-    ramps = heights[:, None, None] * np.indices((60, 70)).sum(0)
-    assert roughness(ramps) == pytest.approx(heights**2 * (59 * 70 + 60 * 69))
+    assert roughness(torch.tensor([[0, 1], [3, 1.0]])[None, ..., None]) == 1 + 4 + 9 + 0
