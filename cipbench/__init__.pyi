@@ -1,3 +1,4 @@
+from .commands.certify import certify as certify
 from .commands.check import check as check
 from .commands.clean import clean as clean
 from .commands.compare import compare as compare
@@ -29,6 +30,7 @@ from .interfaces.problem import Posterior as Posterior
 from .interfaces.problem import Problem as Problem
 from .interfaces.problem import ProblemOptions as ProblemOptions
 from .interfaces.problem import Quantity as Quantity
+from .interfaces.random_field import GaussianField as GaussianField
 from .interfaces.score import Case as Case
 from .interfaces.score import Score as Score
 from .interfaces.view import TrainingData as TrainingData

@@ -26,7 +26,7 @@ def pytest_itemcollected(item):
 
 def pytest_runtest_setup(item):
     given = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    for name, package in {"sbi": "sbi", "helmholtz": "devito"}.items():
+    for name, package in {"sbi": "sbi", "helmholtz": "devito", "darcy": "devito"}.items():
         if any(isinstance(value, str) and value == name for value in given) and not find_spec(
             package
         ):

@@ -35,7 +35,7 @@ class ProblemChecks:
             for offer, check in optional.items():
                 if offer in self.offers:
                     report.attempt(check)
-            if "reference" in self.offers:
+            if "reference" in self.offers and type(self.problem).reference is not Problem.reference:
                 reference = ReferenceChecks(self.problem)
                 report.attempt(reference.the_reference_is_calibrated_against_simulated_truths)
                 report.attempt(reference.the_reference_agrees_with_itself)

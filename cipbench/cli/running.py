@@ -109,6 +109,39 @@ def score(
     _show(records, store, as_json)
 
 
+@app.command()
+def certify(
+    problem: Name,
+    split: Annotated[str, Option(help="test or validation.")] = "test",
+    cases: Annotated[
+        int | None, Option(help="The first so many; by default, the preset's.")
+    ] = None,
+    output: Annotated[Path | None, Option(metavar="DIR", help="Also write them here.")] = None,
+    preset: Preset = PRESET,
+    settings: Set = None,
+    device: Device = "auto",
+    plugin: Plugins = None,
+    store: Store = STORE,
+    as_json: Json = False,
+) -> None:
+    """Make reference posteriors by MCMC, and store those whose chains agree."""
+    from cipbench.reports.certified import certified_text
+
+    found = cipbench.certify(
+        problem,
+        split=split,
+        cases=cases,
+        output=output,
+        preset=preset,
+        settings=assigned(settings),
+        device=device,
+        store=store,
+    )
+    print(json.dumps(found) if as_json else certified_text(found))
+    if not all(case["certified"] for case in found):
+        raise typer.Exit(1)
+
+
 def _show(records: list[Any], store: Path, as_json: bool) -> None:
     print(json.dumps(records) if as_json else cipbench.leaderboard(store, beside=records))
     if any(record["status"] != "ok" for record in records):

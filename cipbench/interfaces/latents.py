@@ -12,7 +12,7 @@ import numpy as np
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from cipbench.interfaces.problem import Problem
+    from cipbench.interfaces.problem import Cases, Pairs, Problem
 
 
 class Latents(ABC):
@@ -22,6 +22,10 @@ class Latents(ABC):
     high: np.ndarray
     least_squares = False
     """Set this, and write `residuals`, where the posterior is too sharp to reach from the prior."""
+
+    @property
+    def has_gradient(self) -> bool:
+        return type(self).log_density is not Latents.log_density
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self.low, self.high, (count, len(self.low)))
@@ -42,6 +46,11 @@ class Latents(ABC):
         """The log prior plus the log likelihood, differentiable and on the device of z: (batch,
         parameter) inside the bounds and (*y) -> (batch,). `DifferentiableLatents` has it."""
         raise NotImplementedError
+
+    def misfit(self, z: Tensor, y: Tensor) -> Tensor | None:
+        """(batch, value), differentiable: the clean measurements less y, in units of the noise.
+        Its Jacobian gives HMC the curvature. Without it, that takes a gradient a parameter."""
+        return None
 
     def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         """(batch, value), standard normal at the truth: the log likelihood is -|r|^2 / 2."""
@@ -109,6 +118,19 @@ class DifferentiableLatents(Latents):
 
     def log_density(self, z: Tensor, y: Tensor) -> Tensor:
         return self.prior_density(z) + self._problem.log_likelihood(self.fields(z), y)
+
+    def misfit(self, z: Tensor, y: Tensor) -> Tensor | None:
+        problem = self._problem
+        if problem.noise is None or "forward" not in problem.offers():
+            return None
+        clean = problem.forward(self.fields(z))
+        sd = problem.noise.sd_at(clean.detach())
+        return None if sd is None else ((clean - y) / sd).flatten(1)
+
+    def simulate(self, cases: Cases) -> Pairs:
+        """For the problem's `simulate`: a draw of the prior, its field and its measurement."""
+        z = self.sample_each(cases.rngs)
+        return self._problem.measure(_in_numpy(self.fields, z), cases, z)
 
     def log_prior(self, z: np.ndarray) -> np.ndarray:
         return super().log_prior(z) + _in_numpy(self.prior_density, z)

@@ -31,6 +31,10 @@ class Noise(ABC):
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """(batch, *y), (*y) -> (batch,), up to a term that does not depend on `clean`."""
 
+    def sd_at(self, clean: torch.Tensor) -> torch.Tensor | None:
+        """The sd of each value, or what broadcasts to it. It only guides HMC, and may be rough."""
+        return None
+
     def scaled(self, scale: float) -> Noise:
         """The same with that many times the sd. Write this to allow `noise_scale`."""
         raise NotImplementedError
@@ -61,6 +65,9 @@ class GaussianNoise(Noise):
 
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return -0.5 * ((y - clean) / self._sd.like(clean)).square().flatten(1).sum(1)
+
+    def sd_at(self, clean: torch.Tensor) -> torch.Tensor:
+        return self._sd.like(clean)
 
     def scaled(self, scale: float) -> Noise:
         twin = copy(self)

@@ -15,9 +15,12 @@ from cipbench.support.seeds import stream
 
 
 def own_option(options: ProblemOptions, name: str) -> bool:
-    """Whether a problem has its own option by the name of a noise scale, and applies it itself."""
+    """Whether a problem has its own option by a name that all have since taken, and so
+    applies it itself."""
     classes = (cls for cls in type(options).__mro__ if cls is not ProblemOptions)
-    return name.endswith("noise_scale") and any(name in get_annotations(cls) for cls in classes)
+    return name.endswith(("noise_scale", "certify")) and any(
+        name in get_annotations(cls) for cls in classes
+    )
 
 
 def scale_asked(options: ProblemOptions, name: str) -> float:
@@ -52,7 +55,10 @@ def with_noise(problem: Problem, factor: float) -> Problem:
     if "noise_scale" in signature(problem.reference).parameters:
         twin.reference = partial(twin.reference, noise_scale=scale)
     else:
-        twin.offers = partial(frozenset, twin.offers() - {"reference"})
+        twin.reference = partial(Problem.reference, twin)
+        twin.offers = partial(
+            frozenset, twin.offers() - (set() if twin.certifies() else {"reference"})
+        )
     return twin
 
 

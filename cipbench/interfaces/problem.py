@@ -109,6 +109,9 @@ class ProblemOptions(Options):
     cases: int = Field(64, ge=1, le=10**4, description="cases scored")
     draws: int = Field(512, ge=2, le=10**5, description="draws scored for each case")
     reference_draws: int = Field(512, ge=2, le=10**5, description="that rows are compared with")
+    certify: int = Field(
+        64, ge=0, description="with up to so many cases, references are made by MCMC"
+    )
     noise_scale: float = Field(1.0, ge=1e-3, le=1e3, description="a factor on the noise's sd")
     test_noise_scale: float = Field(
         1.0, ge=1e-3, le=1e3, description="a further one, in the scored cases"
@@ -123,7 +126,7 @@ class Problem(Plugin, ABC):
     Options: ClassVar[type[ProblemOptions]] = ProblemOptions
     presets: ClassVar[Presets] = {
         "smoke": {"pairs": 1000, "cases": 16, "draws": 64, "reference_draws": 64},
-        "gpu": {"cases": 256},
+        "gpu": {"cases": 256, "certify": 256},
     }
     method_presets: ClassVar[Mapping[str, Presets]] = {}
     """Settings published or tuned for this problem, by method name and then by preset.
@@ -169,7 +172,7 @@ class Problem(Plugin, ABC):
     def reference(self, y: np.ndarray) -> Posterior | None:
         """The posterior for one measurement, or None where this one has no reference. Give it
         a further parameter `noise_scale=1.0` if it can follow a factor on the noise's sd."""
-        raise NotImplementedError
+        return None
 
     def scores(
         self, draws: np.ndarray, x: np.ndarray, y: np.ndarray, *annotations: np.ndarray
@@ -195,6 +198,10 @@ class Problem(Plugin, ABC):
         y = [self.noise.sample(one, rng) for one, rng in zip(clean, cases.rngs, strict=True)]
         return Pairs(x, np.stack(y), clean, latents)
 
+    def certifies(self) -> bool:
+        """Whether a run makes the references that `reference` lacks, by MCMC over the latents."""
+        return self.latents is not None and self.options.cases <= self.options.certify
+
     def offers(self) -> frozenset[str]:
         """Which of CAPABILITIES this problem has, and any of its own that its methods need."""
         offered = {name for name in ("noise", "latents") if getattr(self, name) is not None}
@@ -203,8 +210,10 @@ class Problem(Plugin, ABC):
                 offered.add(name)
         if {"forward", "noise"} <= offered:
             offered.add("log_likelihood")
-        if self.latents and type(self.latents).log_density is not Latents.log_density:
+        if self.latents and self.latents.has_gradient:
             offered.add("latent_gradient")
+        if self.certifies():
+            offered.add("reference")
         grid = self.x.shape[-2:]
         if len(grid) == 2 and ("features" in offered or self.y_shape[-2:] == grid):
             offered.add("grid")

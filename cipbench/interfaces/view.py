@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from cipbench.interfaces.meter import Meter
     from cipbench.interfaces.problem import Pairs, Posterior, Problem
 
+    Certified = Callable[[np.ndarray], Posterior | None]
+    """Finds the reference that a store holds for a measurement."""
+
 
 class TrainingData:
     """The training pairs: `x` (pairs, *x), `y` (pairs, *y) and, where known, `latents`."""
@@ -43,11 +46,17 @@ class ProblemView:
     """A problem with every solve counted, and its arrays read-only. Only a declared oracle gets
     the reference."""
 
-    def __init__(self, problem: Problem, meter: Meter, oracle: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        meter: Meter,
+        oracle: bool = False,
+        certified: Certified | None = None,
+    ) -> None:
         self.x, self.y_shape, self.noise = read_only((problem.x, problem.y_shape, problem.noise))
         self.private, self.thread_safe = problem.private, problem.thread_safe
         self.offers = problem.offers() - (set() if oracle else {"reference"})
-        self._problem, self._meter = problem, meter
+        self._problem, self._meter, self._certified = problem, meter, certified
 
     @property
     def latents(self) -> Latents:
@@ -71,7 +80,7 @@ class ProblemView:
         if "reference" not in self.offers:
             raise RunError("Only a method that lists 'reference' in its needs may use it.")
         self._meter.counts[TOLD_REFERENCE] += 1
-        return self._problem.reference(y)
+        return (self._certified and self._certified(y)) or self._problem.reference(y)
 
 
 def _counted(meter: Meter, result: torch.Tensor) -> torch.Tensor:
@@ -104,6 +113,10 @@ class CountedLatents(Latents):
         self.least_squares = latents.least_squares
         self._latents, self._meter = latents, meter
 
+    @property
+    def has_gradient(self) -> bool:
+        return self._latents.has_gradient
+
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._latents.sample_prior(count, rng)
 
@@ -117,6 +130,10 @@ class CountedLatents(Latents):
     def log_density(self, z: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         density = _in_full_precision(lambda z: self._latents.log_density(z, y), z)
         return _counted(self._meter, density)
+
+    def misfit(self, z: torch.Tensor, y: torch.Tensor) -> torch.Tensor | None:
+        misfit = self._latents.misfit(z, y)
+        return None if misfit is None else _counted(self._meter, misfit)
 
     def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         self._meter.counts["forward_solves"] += len(z)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -58,13 +59,14 @@ class Moves:
     def _choose(self, chains: Chains, proposals: np.ndarray, rng: np.random.Generator) -> Chains:
         pool = Chains.join([chains, Chains.at(proposals, self.latents, self.y)])
         weights = pool.log_density(self.beta) - self.mixture.log_density(pool.z)
-        return pool[metropolis(weights, len(chains.z), rng)]
+        return pool[metropolis(weights, len(chains.z), rng)[-1]]
 
 
 def metropolis(log_weights: np.ndarray, chains: int, rng: np.random.Generator) -> np.ndarray:
-    """Where each chain ends, given log(target / proposal) of its start and then of each offer."""
+    """Where each chain is after each step, (step, chain), as an index into the weights. Those are
+    log(target / proposal) of the starts, and then of each step's offers."""
     hurdles = log_weights + rng.standard_exponential(len(log_weights))
-    current, *offers = np.arange(len(log_weights)).reshape(-1, chains)
-    for offer in offers:
-        current = np.where(hurdles[offer] > log_weights[current], offer, current)
-    return current
+    path = np.arange(len(log_weights)).reshape(-1, chains)
+    for current, offer in pairwise(path):
+        offer[:] = np.where(hurdles[offer] > log_weights[current], offer, current)
+    return path

@@ -4,12 +4,15 @@ import numpy as np
 
 from cipbench.interfaces.latents import Latents
 from cipbench.mcmc.chains import Chains, Moves
+from cipbench.mcmc.importance import importance
 from cipbench.mcmc.laplace import Rebased, laplace
 from cipbench.mcmc.mixture import Mixture
 from cipbench.mcmc.options import McmcOptions
 from cipbench.mcmc.tempering import temper
 from cipbench.mcmc.trace import Trace
+from cipbench.support.errors import InputError, RunError
 
+FEW, MOST = 16, 256  # parameters: that a mixture serves better than HMC, and that it can serve
 FIRST_SWEEPS = 128
 SLOW = 0.15  # effective draws a sweep, for each chain
 
@@ -21,6 +24,7 @@ def explore(
     effective: float,
     rng: np.random.Generator,
     truth: np.ndarray | None = None,
+    device: str = "cpu",
 ) -> Trace:
     """Run until converged with `effective` draws, or to `options.max_sweeps`.
 
@@ -28,8 +32,23 @@ def explore(
     agreement with chains that started without it.
     """
     y = y.astype(float)
+    many = options.engine == "auto" and latents.has_gradient and len(latents.low) > FEW
+    if many or options.engine == "hmc":
+        if not latents.has_gradient:
+            raise InputError("HMC needs a latent density with a gradient. Set engine=mixture.")
+        from cipbench.mcmc.hamiltonian import hamiltonian
+
+        return hamiltonian(latents, y, options, effective, rng, truth, device)
+    if len(latents.low) > MOST:
+        raise RunError(
+            f"{len(latents.low)} parameters are too many without a gradient; the limit is {MOST}. "
+            "Write the latents as `DifferentiableLatents`."
+        )
     if latents.least_squares:
-        latents = Rebased(latents, laplace(latents, y, options, rng))
+        start = laplace(latents, y, options, rng)
+        if found := importance(latents, y, start, options, effective, rng, truth):
+            return found
+        latents = Rebased(latents, start)
     population = temper(latents, y, options.population, options.components, rng).z
     starts = rng.choice(population, options.chains)
     if truth is not None:

@@ -1,1 +1,1 @@
-"""Reference posteriors from MCMC: how they are certified, and how a problem ships them."""
+"""Reference posteriors from MCMC: how they are certified, and how they are kept."""

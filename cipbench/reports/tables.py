@@ -95,7 +95,9 @@ def table(board: Board, names: Names = None) -> Table:
     if any(row.unconverged[0] for row in rows):
         notes.append("Unconverged counts the cases on which the sampler stopped too early.")
     if 0 < board.reference_cases < board.options["cases"]:
-        notes.append(f"Only {board.reference_cases} of the cases have a reference.")
+        left = f" Left out: case {', '.join(map(str, board.unreferenced))}."
+        named = left * (board.ranked_by == "excess_crps")
+        notes.append(f"Only {board.reference_cases} of the cases have a reference.{named}")
     cells = [list(line) for line in zip(*columns.values(), strict=True)]
     breaks = [index for index in range(1, len(rows)) if tracks[index] != tracks[index - 1]]
     return Table(_caption(board), list(columns), cells, notes, warning(board), breaks)

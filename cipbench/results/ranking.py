@@ -141,7 +141,9 @@ class Board:
         distances = (
             row.finished[-1]["per_case"]["energy_distance"] for row in self.rows if row.finished
         )
-        self.reference_cases = max((len(d) - d.count(None) for d in distances), default=0)
+        fullest = min(distances, key=lambda values: values.count(None), default=[])
+        self.unreferenced = [case for case, value in enumerate(fullest) if value is None]
+        self.reference_cases = len(fullest) - len(self.unreferenced)
         share = self.reference_cases / self.options["cases"]
         if self.example["format"] == 1:
             self.ranked_by = "energy_distance" if share == 1 else "energy_score"

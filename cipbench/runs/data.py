@@ -30,15 +30,16 @@ PAIRS = "pairs.npz"
 SIZES = ProblemOptions.model_fields
 
 
-def data_key(task: Task, split: str) -> str:
+def simulator_key(task: Task) -> str:
     # The number of cases or draws changes no pair, unless the problem's own code reads it.
-    own = {
-        k: v
-        for k, v in task.keyed.values.items()
-        if k not in SIZES or k in task.simulator.names or own_option(task.problem.options, k)
-    }
+    read = task.simulator.names | {name for name in SIZES if own_option(task.problem.options, name)}
+    own = {k: v for k, v in task.keyed.values.items() if k not in SIZES or k in read}
+    return digest(task.simulator.digest, own)
+
+
+def data_key(task: Task, split: str) -> str:
     sizes = _count(task.problem, split), unscaled(_source_of(task, split))[1]
-    return digest(task.simulator.digest, core_digest("runs.data"), own, split, sizes)
+    return digest(simulator_key(task), core_digest("runs.data"), split, sizes)
 
 
 def simulate(entries: Entries, task: Task, split: str) -> Entry:

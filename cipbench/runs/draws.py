@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 BATCH_VALUES = 2**25  # of the draws that one call of `sample_batch` makes
 
 
-def draw(entries: Entries, cell: Cell, fit: Entry, cases: Entry, machine: Machine) -> Entry:
+def draw(
+    entries: Entries, cell: Cell, fit: Entry, cases: Entry, exact: Entry | None, machine: Machine
+) -> Entry:
     count = cell.task.problem.options.draws
 
     def build(folder: Path) -> dict[str, Any]:
@@ -48,7 +50,10 @@ def draw(entries: Entries, cell: Cell, fit: Entry, cases: Entry, machine: Machin
             busy = cell.oracle or info["counts"].get("forward_solves")
             return info | {"blind": not busy and _ignores_y(method, y, cell.seed)}
 
-    code = core_digest("runs.draws"), cell.oracle and cell.task.reference.digest
+    code = (
+        core_digest("runs.draws"),
+        cell.oracle and (cell.task.reference.digest, exact and exact.name),
+    )
     inputs = fit.folder.name, fit.digest, cases.name, cases.info["fingerprint"]
     key = digest(inputs, code, cell.keyed("sample").values, count, asdict(machine))
     return entries.obtain("draws", key, build, cell.files)

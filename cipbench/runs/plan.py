@@ -1,7 +1,7 @@
 """Turns names, a preset and settings into validated cells, before any work starts."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from cipbench.interfaces.method import Context, Method
 from cipbench.interfaces.noise_scale import scale_asked, unscaled, with_noise
 from cipbench.interfaces.options import Options
 from cipbench.interfaces.plugin import PRESETS, Plugin, Presets
-from cipbench.interfaces.problem import CAPABILITIES, Problem
+from cipbench.interfaces.problem import CAPABILITIES, Posterior, Problem
 from cipbench.interfaces.view import ProblemView
 from cipbench.registry import MethodLike, ProblemLike, registry
 from cipbench.runs.plugins import running, seeded
@@ -102,6 +102,8 @@ class Cell:
     seed: int
     label: str
     base: "Cell | None"
+    certified: Callable[[np.ndarray], Posterior | None] | None = None
+    """For an oracle, the references that the store holds."""
 
     @property
     def oracle(self) -> bool:
@@ -145,7 +147,10 @@ class Cell:
     def create(self, meter: Meter, **context: Any) -> Method:
         """Each object has its own options, and the same random `__init__` for a seed."""
         view = ProblemView(
-            self.task.scored if self.oracle else self.task.problem, meter, self.oracle
+            self.task.scored if self.oracle else self.task.problem,
+            meter,
+            self.oracle,
+            self.certified,
         )
         options = (one.model_copy(deep=True) for one in (self.fit_options, self.sample_options))
         with seeded(self.method, "init", self.seed, device=context.get("device", "cpu")):

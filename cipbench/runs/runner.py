@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from cipbench.runs.machine import Machine
 from cipbench.runs.plan import Cell
 from cipbench.runs.previews import save_preview
 from cipbench.runs.record import Phases, make_record
-from cipbench.runs.references import reference
+from cipbench.runs.references import certified_for, reference
 from cipbench.runs.scoring import score
 from cipbench.store.entries import Absent, Entries, Entry, Lookup
 from cipbench.store.records import Record, preview_path, write_record
@@ -148,12 +149,14 @@ def run_phases(
     task, sizes = cell.task, cell.task.problem.options
     done["simulate"] = cases = simulate(entries, task, split)
     given = outside and outside(cases)
-    if exact := reference(entries, task, cases) if with_reference else None:
+    if exact := reference(entries, task, split, machine.device) if with_reference else None:
         done["reference"] = exact
+        if cell.oracle and "certified" in exact.info["notes"]:
+            cell = replace(cell, certified=certified_for(entries, task, split, exact))
     if not given:
         if "train" not in done:
             done["train"] = fit(entries, cell, machine, sizes.cases * sizes.draws)
-        done["sample"] = drawn = draw(entries, cell, done["train"], cases, machine)
+        done["sample"] = drawn = draw(entries, cell, done["train"], cases, exact, machine)
         given = drawn.digest, lambda: drawn_by(drawn)
     done["score"] = score(entries, task, cases, exact, *given, machine.device)
     return done

@@ -90,6 +90,13 @@ class Entries:
         self._opened[folder] = replace(stored, reused=True)
         return stored
 
+    def is_being_made(self, kind: str, key: str) -> bool:
+        if not (path := self._absolute / "locks" / f"{kind}-{key}").exists():
+            return False
+        with suppress(Timeout), FileLock(path, timeout=0):
+            return False
+        return True
+
     def find(self, kind: str, prefix: str) -> Iterator[Entry]:
         """The sound entries whose keys start with `prefix`, the newest first."""
         folders = [path for path in (self._absolute / kind).glob(f"{prefix}*") if not path.suffix]

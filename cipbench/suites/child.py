@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cipbench.suites.jobs import Job
+from cipbench.support.process import THREAD_COUNTS
 
 DISK_FULL = os.EX_CANTCREAT  # a child's exit code
-THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 TORCH_DEFAULTS = {
     "dtype": "float32",
     "device": "cpu",

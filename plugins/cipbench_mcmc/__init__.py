@@ -7,11 +7,10 @@ from cipbench.mcmc.options import McmcOptions
 
 
 class Mcmc(Method):
-    """Tempered MCMC over the problem's latent parameters, run until R-hat is under 1.01."""
+    """MCMC over the problem's latent parameters, run until R-hat is under 1.01."""
 
     name = "mcmc"
     needs = frozenset({"latents"})
-    depends_on = ("arviz-stats",)
     presets = {"smoke": {"population": 512, "max_sweeps": 32}}
     SampleOptions = McmcOptions
 
@@ -20,7 +19,7 @@ class Mcmc(Method):
             from cipbench.mcmc.sampler import explore
 
         latents = self.problem.latents
-        trace = explore(latents, y, self.sample_options, 2 * draws, rng)
+        trace = explore(latents, y, self.sample_options, 2 * draws, rng, device=self.device)
         self.meter.notes |= {
             "rhat": trace.rhat,
             "ess": trace.effective,

@@ -21,7 +21,7 @@ from cipbench import (
     read_tuning,
 )
 from cipbench.formats.splits import limited
-from cipbench.references.shipped import shipped_posterior
+from cipbench.references.stored import shipped_posterior
 from cipbench_ct.anatomy import FIELD_OF_VIEW
 from cipbench_ct.fbp import Fbp
 from cipbench_ct.geometry import AIR
@@ -45,9 +45,16 @@ class Ct(Problem):
     name = "ct"
     Options = CtOptions
     presets = {
-        "smoke": {"size": 32, "pairs": 256, "cases": 8, "draws": 16, "reference_draws": 16},
-        "cpu": {"pairs": 2000, "cases": 8, "draws": 256, "reference_draws": 256},
-        "gpu": {"pairs": 10_000, "cases": 8},
+        "smoke": {
+            "size": 32,
+            "pairs": 256,
+            "cases": 8,
+            "draws": 16,
+            "reference_draws": 16,
+            "certify": 0,
+        },
+        "cpu": {"pairs": 2000, "cases": 32, "draws": 256, "reference_draws": 256},
+        "gpu": {"pairs": 10_000, "cases": 32},
     }
     method_presets = read_tuning(__file__)
     proving_ground = 2
@@ -106,7 +113,8 @@ class Ct(Problem):
 
     def offers(self) -> frozenset[str]:
         shipped = self.latents and (self.y_shape, self._field_of_view) == ((64, 128), FIELD_OF_VIEW)
-        lacks = set() if shipped and self.options.dose == CtOptions().dose else {"reference"}
+        shipped = shipped and self.options.dose == CtOptions().dose
+        lacks = set() if shipped or self.certifies() else {"reference"}
         return super().offers() - lacks | {"a filtered back-projection"}
 
     def recorded_options(self) -> dict[str, Any]:

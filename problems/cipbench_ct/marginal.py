@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.special import digamma, polygamma
 from torch import Tensor
 
@@ -39,10 +39,10 @@ class Marginal:
         covariance.diagonal().add_(self._noise_sd.square())
         self._factor = torch.linalg.cholesky(covariance)
         del covariance
-        self._discs, pixels, rays = _lesion_table(scanner)
-        self._pixels, self._templates = pixels, self._whiten(rays)  # (pixel, ray)
-        overlaps = (self._templates @ self._templates.T).numpy()
-        self._energies = (self._discs * (self._discs @ overlaps)).sum(1).astype(float)
+        self._table = _lesion_table(scanner)
+        self._pixels = np.empty(0, int)
+        self._templates = torch.empty(0, len(self._noise_sd))  # (pixel, ray)
+        self._covered = np.zeros(self._table.shape[0], bool)
 
     def log_likelihood(self, z: np.ndarray) -> np.ndarray:
         white = self._whiten(self._misfit(self._anatomy(z)))
@@ -78,6 +78,7 @@ class Marginal:
         anatomies allow; and each one's posterior share and mean contrast, (batch, entry)."""
         prior = lesion.place_shares(z).repeat(len(lesion.RADII), 1) / len(lesion.RADII)
         table = np.flatnonzero(prior.any(0))
+        self._cover(table)
         matches = (self._discs[table] @ (self._templates @ white.T).numpy()).T
         variance = lesion.CONTRAST_SD**2
         precisions = self._energies[table] + 1 / variance
@@ -88,6 +89,26 @@ class Marginal:
         weights = (1 - lesion.ABSENT) * prior[:, table] * np.exp(logs - largest)
         total = weights.sum(1, keepdims=True) + lesion.ABSENT * np.exp(-largest)
         return (largest + np.log(total))[:, 0], table, weights / total, contrasts
+
+    def _cover(self, entries: np.ndarray) -> None:
+        """Whiten the pixels of these lesions, and a margin. A posterior reaches few lesions."""
+        if self._covered[entries].all():
+            return
+        size, touched = self._scanner.size, np.zeros(self._table.shape[1], bool)
+        touched[self._table[entries].indices] = True
+        touched = ndimage.binary_dilation(touched.reshape(size, size)).ravel()
+        new = np.setdiff1d(np.flatnonzero(touched), self._pixels)
+        points = torch.zeros(len(new), size**2)
+        points[np.arange(len(new)), new] = 1
+        rays = self._scanner.projector.project(points.view(-1, size, size)).flatten(1)
+        self._pixels, self._templates = (
+            np.r_[self._pixels, new],
+            torch.cat([self._templates, self._whiten(rays)]),
+        )
+        self._discs = self._table[:, self._pixels]
+        self._covered = np.diff(self._discs.indptr) == np.diff(self._table.indptr)
+        overlaps = (self._templates @ self._templates.T).numpy()
+        self._energies = (self._discs * (self._discs @ overlaps)).sum(1).astype(float)
 
     def _anatomy(self, z: np.ndarray) -> Tensor:
         return torch.from_numpy(paint(z, self._phantom.size, self._phantom.pixel, np.float32))
@@ -119,16 +140,11 @@ def _texture_covariance(scanner: Scanner) -> Tensor:
 
 
 @lru_cache(maxsize=1)
-def _lesion_table(scanner: Scanner) -> tuple[sparse.csr_array, np.ndarray, Tensor]:
-    """Every lesion (entry, pixel), over the pixels that any touches; those; and their rays."""
+def _lesion_table(scanner: Scanner) -> sparse.csr_array:
+    """Every lesion (entry, pixel)."""
     size, pixel = scanner.size, scanner.pixel
     blocks = (
         np.array([lesion.disc(size, pixel, right, down, r).ravel() for r in lesion.RADII], "f4")
         for right, down in lesion.PLACES
     )
-    discs = sparse.vstack([sparse.csr_array(block) for block in blocks])
-    pixels = np.unique(discs.indices)
-    points = torch.zeros(len(pixels), size**2)
-    points[np.arange(len(pixels)), pixels] = 1
-    rays = scanner.projector.project(points.view(-1, size, size)).flatten(1)
-    return discs[:, pixels], pixels, rays
+    return sparse.vstack([sparse.csr_array(block) for block in blocks])

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cipbench import Cases, Pairs, Posterior, Problem, Quantity, hookimpl, read_tuning
-from cipbench.references.shipped import shipped_posterior
-from cipbench_helmholtz.grid import SIZE
+from cipbench.references.stored import shipped_posterior
+from cipbench_helmholtz.grid import SIZE, WAVE
 from cipbench_helmholtz.prior import NOISE, SOFTEST, NerveHead
 
 if TYPE_CHECKING:
@@ -24,9 +24,9 @@ class Helmholtz(Problem):
 
     name = "helmholtz"
     presets = {
-        "smoke": {"pairs": 256, "cases": 8, "draws": 16, "reference_draws": 16},
-        **{preset: {"pairs": 12_000, "cases": 16} for preset in ("cpu", "gpu")},
-        "paper": {"pairs": 12_000, "cases": 16, "draws": 300},
+        "smoke": {"pairs": 256, "cases": 8, "draws": 16, "reference_draws": 16, "certify": 0},
+        **{preset: {"pairs": 12_000} for preset in ("cpu", "gpu")},
+        "paper": {"pairs": 12_000, "draws": 300},
     }
     method_presets = read_tuning(__file__)
     x = Quantity((SIZE, SIZE), "kPa", bounds=(SOFTEST, float(NerveHead.high.max())))
@@ -39,13 +39,7 @@ class Helmholtz(Problem):
         return self.measure(self.latents.fields(z), cases, z)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if not x.is_cpu:
-            from cipbench_helmholtz.blocks import solve
-
-            return solve(x)
-        from cipbench_helmholtz.solver import Solve
-
-        return Solve.apply(x)
+        return WAVE.solve(x)
 
     def reference(self, y: np.ndarray) -> Posterior | None:
         return shipped_posterior(self, REFERENCES, y)
@@ -54,6 +48,9 @@ class Helmholtz(Problem):
         """Without Devito, stored pairs can still be trained on and scored."""
         solves = {"forward", "log_likelihood", "latents"}
         return super().offers() - (set() if find_spec("devito") else solves)
+
+    def certifies(self) -> bool:
+        return super().certifies() and bool(find_spec("devito"))
 
 
 @hookimpl

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cipbench import GaussianNoise, Latents, Problem, Tempered
+from cipbench_helmholtz.grid import WAVE
 
 NOISE = GaussianNoise([[[0.040]], [[0.038]]])
 UNIFORM = {  # mm, or radians
@@ -46,9 +47,9 @@ class NerveHead(Latents):
         return super().log_prior(z) - (((z[:, len(UNIFORM) :] - MEANS) / SDS) ** 2).sum(1) / 2
 
     def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        from cipbench_helmholtz.solver import solve
+        from cipbench.pde.solver import solve
 
-        misfit = solve(self.fields(z))
+        misfit = solve(WAVE, self.fields(z))
         misfit -= y
         misfit /= NOISE.sd
         return misfit.reshape(len(z), -1)

@@ -53,7 +53,7 @@ class SlcpPosterior(Posterior):
         cells = rng.permutation(np.repeat(np.arange(CELLS**3), counts))
         cube = (np.unravel_index(cells, (CELLS,) * 3) + rng.random((3, len(cells)))) / CELLS
         columns, logs = self._complete(*cube, *rng.random((2, len(cells))))
-        x = np.column_stack(columns)[metropolis(logs - np.log(self.table[cells]), draws, rng)]
+        x = np.column_stack(columns)[metropolis(logs - np.log(self.table[cells]), draws, rng)[-1]]
         x[:, 2:4] *= rng.choice([-1, 1], (draws, 2))
         return x[:, self.order]
 

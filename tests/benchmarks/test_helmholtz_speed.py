@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.sparse.linalg import splu
 
+from cipbench.pde.solver import solve
 from cipbench_helmholtz import Helmholtz
-from cipbench_helmholtz.solver import solve
+from cipbench_helmholtz.grid import WAVE
 from helmholtz_lu import TUNED, system
 from timing import seconds
 
@@ -16,7 +17,7 @@ def splu_seconds(moduli, graded, options):
 @pytest.mark.parametrize("count", [1, 256, 2560])
 def test_against_splu(benchmark, count):
     x = Helmholtz.latents.fields(Helmholtz.latents.sample_prior(count, np.random.default_rng(1)))
-    benchmark.pedantic(solve, (x,), rounds=3, warmup_rounds=1)
+    benchmark.pedantic(solve, (WAVE, x), rounds=3, warmup_rounds=1)
     ours = benchmark.stats["median"] / count
     tuned, full = (
         np.median([splu_seconds(one, *way) for one in x[:10]])

@@ -1,9 +1,16 @@
 import numpy as np
 import pytest
-from scipy.stats import ks_2samp, multivariate_t
+import torch
+from arviz_stats.base import array_stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+from scipy.stats import beta, gamma, ks_2samp, kstest, multivariate_t, norm, truncnorm
 
 import cipbench
 from cipbench import Latents
+from cipbench.mcmc.curvature import Unbounded
+from cipbench.mcmc.importance import importance
 from cipbench.mcmc.mixture import FREEDOM, Mixture
 from cipbench.mcmc.options import McmcOptions
 from cipbench.mcmc.sampler import explore
@@ -129,3 +136,105 @@ def test_the_record_holds_diagnostics_and_solves():
     assert max(record["diagnostics"]["rhat"]) < 1.01
     assert min(record["diagnostics"]["ess"]) >= 400
     assert record["counts"]["sample"]["forward_solves"] > 3 * 400
+
+
+@given(st.integers(8, 300), st.integers(2, 6), st.floats(-0.6, 0.99))
+def test_the_diagnostics_are_arvizs(sweeps, chains, memory):
+    noise = np.random.default_rng(sweeps).normal(size=(sweeps, chains, 3))
+    z = lfilter([1], [1, -memory], noise, axis=0).round(1)  # with ties, as rejections give
+    rhat, effective = Trace(z).diagnostics
+    assert rhat == pytest.approx(array_stats.rhat(z.T))
+    assert effective == pytest.approx(array_stats.ess(z.T), rel=1e-6 if sweeps > 100 else 0.15)
+
+
+class Curved(Latents):
+    """A sharp parabola, cut by a bound."""
+
+    low, high, least_squares = np.array([-0.1, -1.0]), np.full(2, 1.0), True
+
+    def residuals(self, z, y):
+        return np.c_[z[:, 0] / 0.2, (z[:, 1] - z[:, 0] ** 2) / 0.02]
+
+    def log_likelihood(self, z, y):
+        return -(self.residuals(z, y) ** 2).sum(1) / 2
+
+
+@pytest.mark.parametrize(("rounds", "chains"), [(24, 4), (1, 64)])
+def test_importance_sampling_is_exact_or_gives_way_to_chains(rounds, chains):
+    trace = explore(
+        Curved(), np.zeros(1), McmcOptions(rounds=rounds), 4000, np.random.default_rng(0)
+    )
+    assert trace.converged(4000) and trace.z.shape[1] == chains
+    a, b = trace.z.reshape(-1, 2).T
+    assert kstest(a, truncnorm(-0.5, 5, 0, 0.2).cdf).statistic < 0.025
+    assert kstest((b - a**2) / 0.02, "norm").statistic < 0.025
+
+
+def test_a_truth_in_a_mode_that_the_mixture_lacks_stops_importance_sampling():
+    start = Mixture(np.ones(1), np.full((1, 2), -4.0), np.eye(2)[None])
+    for truth, converges in ((np.full(2, -4.0), True), (np.full(2, 5.0), False)):
+        rng, options = np.random.default_rng(0), McmcOptions(rounds=2)
+        assert (
+            bool(importance(Lopsided(), np.zeros(1), start, options, 400, rng, truth)) == converges
+        )
+
+
+class Skewed(Latents):
+    """A beta, a gamma from either side and a narrow normal, by a likelihood with no misfit."""
+
+    low, high = np.array([0, 0, -np.inf, -np.inf]), np.array([1, np.inf, 0, np.inf])
+
+    def sample_prior(self, count, rng):
+        return np.c_[
+            rng.random(count), rng.exponential(size=(count, 2)) * [1, -1], rng.normal(size=count)
+        ]
+
+    def log_likelihood(self, z, y): ...
+
+    def log_density(self, z, y):
+        a, b, c, d = z.T
+        return (
+            a.log()
+            + 4 * (1 - a).log()
+            + 2 * b.log()
+            - b
+            + (-c).log()
+            + c
+            - ((d - 1) / 0.01) ** 2 / 2
+        )
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_hmc_keeps_to_bounds_of_every_kind(device):
+    options, rng = McmcOptions(engine="hmc", gradient_chains=64), np.random.default_rng(0)
+    trace = explore(Skewed(), np.zeros(1), options, 400, rng, device=device)
+    assert trace.converged()
+    columns = trace.z.reshape(-1, 4).T * np.array([[1], [1], [-1], [1]])
+    for column, exact in zip(columns, (beta(2, 5), gamma(3), gamma(2), norm(1, 0.01)), strict=True):
+        assert kstest(column, exact.cdf).statistic < 0.025
+
+
+@pytest.mark.parametrize("values", [5, 700, 3000])
+def test_the_curvature_of_a_linear_map_is_its_gram_matrix(values):
+    matrix = torch.tensor(np.random.default_rng(0).normal(size=(values, 6)))
+
+    class Linear(Latents):
+        low, high = np.full(6, -np.inf), np.full(6, np.inf)
+
+        def sample_prior(self, count, rng):
+            return rng.normal(size=(count, 6))
+
+        def log_likelihood(self, z, y): ...
+
+        def misfit(self, z, y):
+            return z @ matrix.T
+
+    target = Unbounded(Linear(), np.zeros(1), np.random.default_rng(0), "cpu")
+    sizes, axes = target.curvature(torch.zeros(16, 6).double(), torch.Generator().manual_seed(0))
+    error = (axes * sizes @ axes.T - matrix.T @ matrix).norm() / (matrix.T @ matrix).norm()
+    assert error < (0.1 if values == 3000 else 1e-9)
+
+
+def test_hmc_is_refused_without_a_gradient():
+    with pytest.raises(cipbench.InputError, match="with a gradient"):
+        smoke("heat", "mcmc", {"method.engine": "hmc"})

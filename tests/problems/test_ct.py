@@ -12,7 +12,7 @@ from scipy.stats import kstest, multivariate_normal, poisson
 
 import cipbench
 from cipbench import Case, Cases, InputError
-from cipbench.references.shipped import probe
+from cipbench.references.stored import chains_of, probe
 from cipbench.scores.contrast import interval
 from cipbench.support.errors import RunError
 from cipbench_ct import REFERENCES, Ct, lesion, lesion_test
@@ -24,7 +24,7 @@ from cipbench_ct.painting import paint
 from cipbench_ct.phantom import Phantom
 from cipbench_ct.projector import Projector
 from cipbench_ct.scanner import WINDOWS
-from helpers import simulate, smoke
+from helpers import ROOT, simulate, smoke
 
 
 def ct(**options):
@@ -167,29 +167,29 @@ def test_given_the_anatomy_the_truth_is_one_more_draw():
     assert np.corrcoef(np.transpose(recovered))[0, 1] > 0.6
 
 
-def test_the_first_eight_cases_ship_certified_references(monkeypatch):
-    problem = ct()
-    pairs = problem.simulate(Cases("test", range(8)))
-    ranks = []
-    for index, (x, y, z) in enumerate(zip(pairs.x, pairs.y, pairs.latents, strict=True)):
-        path = REFERENCES / f"test-{index:02}.npz"
-        stored = np.load(path)
-        assert path.stat().st_size < 10**6
-        assert stored["rhat"] < 1.01 and stored["effective"] >= 400
-        assert np.array_equal(stored["probe"], probe(y))
-        ranks += list((stored["chains"] < z).mean((0, 1)))
-        error, spread = (
-            np.mean(v[x > -500] ** 2) ** 0.5 for v in (stored["mean"] - x, stored["std"])
+def test_the_shipped_references_are_certified_and_calibrated(monkeypatch):
+    problem, ranks, paths = ct(), [], sorted(REFERENCES.glob("*.npz"))
+    assert len(paths) == 32 + 8
+    assert sum(path.stat().st_size for path in ROOT.glob("problems/*/references/*")) < 20e6
+    for path in paths:
+        pairs, stored = (
+            problem.simulate(Cases(path.stem[:-3], [int(path.stem[-2:])])),
+            np.load(path),
         )
+        assert stored["rhat"] < 1.01 and stored["effective"] >= 400
+        assert np.array_equal(stored["probe"], probe(pairs.y))
+        ranks += list((chains_of(problem, stored) < pairs.latents).mean((0, 1)))
+        [x], std = pairs.x, stored["std"] * stored["std_unit"]
+        error, spread = (np.mean(v[x > -500] ** 2) ** 0.5 for v in (stored["mean"] - x, std))
         assert error == pytest.approx(spread, rel=0.1)
     assert kstest(ranks, "uniform").pvalue > 0.001
-    y = np.float32(pairs.y[7])
+    y = np.float32(pairs.y[0])
     draws = problem.reference(y).sample(24, np.random.default_rng(0))
-    assert np.mean(((draws - stored["mean"]) / stored["std"]) ** 2) == pytest.approx(1, abs=0.05)
+    assert np.mean(((draws - stored["mean"]) / std) ** 2) == pytest.approx(1, abs=0.05)
     monkeypatch.setattr(lesion, "ABSENT", 0.99)
-    with pytest.raises(RunError, match=r"stale.*cipbench_ct\.certify"):
+    with pytest.raises(RunError, match=r"stale.*cipbench certify"):
         problem.reference(y)
-    assert "reference" not in ct(dose=0.1).offers() | ct(size=64).offers()
+    assert "reference" not in ct(dose=0.1, certify=0).offers() | ct(size=64, certify=0).offers()
 
 
 def test_a_method_that_erases_lesions_shows():

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,16 +12,18 @@ from scipy.stats import kstest, truncnorm
 import cipbench
 from cipbench import Cases, InputError
 from cipbench.mcmc.trace import Trace
+from cipbench.pde import blocks, solver
+from cipbench.references.stored import chains_of
 from cipbench.support.errors import RunError
 from cipbench_helmholtz import REFERENCES as FOLDER
-from cipbench_helmholtz import Helmholtz, blocks, grid, solver
-from cipbench_helmholtz.solver import solve
+from cipbench_helmholtz import Helmholtz, grid
 from helmholtz_lu import solve_by_lu
 from helpers import COMMAND, DATA, plan, simulate
 
+solve = partial(solver.solve, grid.WAVE)
 CHECK = np.load(DATA / "helmholtz_cases.npz")
 LATENTS = Helmholtz.latents
-REFERENCES = sorted(FOLDER.glob("test-*.npz"))
+REFERENCES = sorted(FOLDER.glob("*.npz"))
 
 
 def errors(ours, theirs):
@@ -40,18 +43,19 @@ def test_forward_map_against_lu_for_prior_draws_and_rough_fields():
 
 
 def test_block_elimination_and_its_adjoint_against_the_devito_path(monkeypatch):
-    monkeypatch.setattr(blocks, "CHUNK", 3)
+    monkeypatch.setattr(blocks, "CHUNK_VALUES", 2**21)
     rng = np.random.default_rng(0)
     rough = np.exp(rng.uniform(np.log(0.1), np.log(250), (2, 64, 64)))
     x = torch.tensor(np.concatenate([LATENTS.fields(LATENTS.sample_prior(3, rng)), rough]))
     weights = torch.tensor(1e-50 * rng.normal(size=(5, 2, 64, 64)))
     both = (
-        torch.autograd.functional.vjp(f, x, weights) for f in (blocks.solve, solver.Solve.apply)
+        torch.autograd.functional.vjp(f, x, weights)
+        for f in (partial(blocks.solve, grid.WAVE), grid.WAVE.solve)
     )
     for ours, devitos in zip(*both, strict=True):
         assert max(errors(ours, devitos)) < 1e-6
     x[1, 5, 5] = 0
-    assert blocks.solve(x[:2].float()).isnan().all((1, 2, 3)).tolist() == [False, True]
+    assert blocks.solve(grid.WAVE, x[:2].float()).isnan().all((1, 2, 3)).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("where", [np.s_[:, :, :], np.s_[:, 0], np.s_[:, :, 0], np.s_[:, :, -1]])
@@ -112,7 +116,7 @@ def test_threads_change_no_number_and_the_caller_keeps_its_denormals(monkeypatch
         results.append(solve(x))
     assert np.array_equal(*results)
     assert np.float32(1e-30) * np.float32(1e-10) > 0
-    assert grid.HEIGHTS.sum() == 192 and grid.WIDTHS.sum() == 159
+    assert grid.WAVE.heights.sum() == 192 and grid.WAVE.widths.sum() == 159
 
 
 def test_without_a_compiler_the_message_says_so(tmp_path):
@@ -139,12 +143,16 @@ assert record["metrics"]["std_error"] > 0
 def test_the_shipped_references_are_certified_current_and_calibrated():
     ranks = []
     for path in REFERENCES:
-        pairs, stored = Helmholtz().simulate(Cases("test", [int(path.stem[-2:])])), np.load(path)
+        pairs, stored = (
+            Helmholtz().simulate(Cases(path.stem[:-3], [int(path.stem[-2:])])),
+            np.load(path),
+        )
         assert Helmholtz().reference(np.float32(pairs.y[0])) is not None  # raises if stale
         assert stored["rhat"] < 1.01 and stored["effective"] >= 400
-        assert Trace(stored["chains"].swapaxes(0, 1)).effective >= 400
-        ranks.append((stored["chains"] < pairs.latents[0]).mean((0, 1)))
-    assert len(ranks) == 16
+        chains = chains_of(Helmholtz(), stored)
+        assert Trace(chains.swapaxes(0, 1)).effective >= 400
+        ranks.append((chains < pairs.latents[0]).mean((0, 1)))
+    assert len(ranks) == 64 + 8
     assert min(kstest(column, "uniform").pvalue for column in np.transpose(ranks)) > 0.01 / 15
 
 
@@ -154,7 +162,7 @@ def test_a_stale_reference_is_refused(change, monkeypatch):
     if change == "version":
         monkeypatch.setattr(Helmholtz, "version", 0)
     else:
-        monkeypatch.setattr(solver, "solve", lambda x: 1.001 * solve(x))
+        monkeypatch.setattr(solver, "solve", lambda _, x: 1.001 * solve(x))
     with pytest.raises(RunError, match="stale"):
         Helmholtz().reference(y)
     assert Helmholtz().reference(y + 0.01) is None

@@ -167,7 +167,7 @@ class OwnNoise(Heat):
 
 
 def test_a_reference_that_cannot_follow_is_absent():
-    settings = {"problem.test_noise_scale": 2}
+    settings = {"problem.test_noise_scale": 2, "problem.certify": 0}
     assert smoke(OwnNoise, "prior", settings)["metrics"]["excess_crps"] is None
     pairs = cipbench.export(OwnNoise, preset="smoke", settings=settings)
     assert (pairs["y_test"] - pairs["y_test_clean"]).std() == pytest.approx(2, rel=0.05)

@@ -51,7 +51,8 @@ def test_draws_are_those_that_were_scored():
     assert np.array_equal(cipbench.draws(f"moved/records/{record['id']}.json"), draws)
     with pytest.raises(InputError, match="lacks the draws"):
         cipbench.draws(record)
-    smoke("gaussian", "gaussian", store="moved", fresh=True)
+    shutil.rmtree("moved/draws")
+    smoke("gaussian", "gaussian", store="moved")
     with pytest.raises(InputError, match="made again"):
         cipbench.draws(record, store="moved")
     with pytest.raises(InputError, match="format 1"):

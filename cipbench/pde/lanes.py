@@ -1,8 +1,8 @@
-"""Complex arithmetic on LANES systems at once, for numba.
+"""Real or complex arithmetic on LANES systems at once, for numba.
 
-An array is float32 (entry, 2, LANES): real parts, then imaginary. numba will not vectorise so
-short a loop over arrays that might overlap, so these two operations are written as vector
-instructions, which LLVM fits to any processor.
+An array is float32 (entry, LANES), or (entry, 2, LANES) with real and then imaginary parts. numba
+will not vectorise so short a loop over arrays that might overlap, so these two operations are
+written as vector instructions, which LLVM fits to any processor.
 """
 
 from typing import Any
@@ -27,18 +27,21 @@ def _product(subtract: bool) -> Any:
     vector = ir.VectorType(ir.FloatType(), LANES)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        count = signature.args[0].ndim - 1
+
         def parts(number: int) -> list[Any]:
             array = context.make_array(signature.args[number])(context, builder, arguments[number])
-            entries = builder.bitcast(array.data, ir.ArrayType(vector, 2).as_pointer())
-            return [
-                builder.gep(entries, [arguments[number + 1], ir.IntType(32)(i)]) for i in (0, 1)
-            ]
+            entries = builder.bitcast(array.data, ir.ArrayType(vector, count).as_pointer())
+            places = ([arguments[number + 1], ir.IntType(32)(i)] for i in range(count))
+            return [builder.gep(entries, place) for place in places]
 
         targets = parts(0)
-        (a, b), (c, d) = ([builder.load(part, align=4) for part in parts(n)] for n in (2, 4))
-        real = builder.fsub(builder.fmul(a, c), builder.fmul(b, d))
-        imaginary = builder.fadd(builder.fmul(a, d), builder.fmul(b, c))
-        for target, value in zip(targets, (real, imaginary), strict=True):
+        left, right = ([builder.load(part, align=4) for part in parts(n)] for n in (2, 4))
+        values = [builder.fmul(left[0], part) for part in right]
+        if count == 2:
+            values[0] = builder.fsub(values[0], builder.fmul(left[1], right[1]))
+            values[1] = builder.fadd(values[1], builder.fmul(left[1], right[0]))
+        for target, value in zip(targets, values, strict=True):
             result = builder.fsub(builder.load(target, align=4), value) if subtract else value
             builder.store(result, target, align=4)
 

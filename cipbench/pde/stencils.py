@@ -1,49 +1,47 @@
-"""The finite-volume stencils, as Devito kernels over (row, column, lane).
+"""The finite-volume stencils of an `Equation`, as Devito kernels over (row, column, lane)."""
 
-Cell P balances: sum over faces of T (u_N - u_P) + mass area u_P + source = 0.
-"""
-
-import logging
 import threading
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cipbench import InputError
-from cipbench_helmholtz.grid import HEIGHTS, MASS, SHAPE, WIDTHS
-from cipbench_helmholtz.lanes import LANES
+from cipbench.pde.equation import Equation
+from cipbench.pde.lanes import LANES
+from cipbench.support.errors import InputError
 
-FIELD = (*SHAPE, LANES)
 FACES = {"east": (0, 1), "south": (1, 0), "west": (0, -1), "north": (-1, 0)}
-THREADS = "cipbench-helmholtz"  # the name of those that call `apply`
 _lock = threading.Lock()  # an Operator is not safe to share between threads
 
 
-def apply(name: str, **fields: np.ndarray) -> None:
-    """Run a kernel on aligned arrays. It leaves the calling thread flushing denormals to zero."""
+def bind(equation: Equation, name: str, fields: Mapping[str, np.ndarray]) -> Callable[[], None]:
+    """A kernel on these aligned arrays. It leaves the calling thread flushing denormals to zero.
+
+    `Operator.apply` would work out its arguments on each call, which takes longer than the kernel.
+    """
+    rows, columns = equation.shape
     with _lock:
-        _kernels()[name].apply(**fields, r_m=1, r_M=SHAPE[0] - 2, c_m=1, c_M=SHAPE[1] - 2)
+        operator = _kernels(equation)[name]
+        given = operator.arguments(**fields, r_m=1, r_M=rows - 2, c_m=1, c_M=columns - 2)
+    compiled, values = operator.cfunction, [given[one.name] for one in operator.parameters]
+    return lambda: compiled(*values)
 
 
 @cache
-def _kernels() -> dict[str, Any]:
+def _kernels(equation: Equation) -> dict[str, Any]:
     try:
         import devito
     except ImportError as error:
         raise InputError(
-            f"Helmholtz needs Devito to solve (pip install devito): {error}."
+            f"This problem needs Devito to solve (pip install devito): {error}."
         ) from error
     except RuntimeError as error:
         raise _no_compiler(error) from error
 
-    # Devito logs every call. This silences ours, and leaves the user's own Devito work alone.
-    logging.getLogger("Devito").addFilter(
-        lambda entry: not str(entry.threadName).startswith(THREADS)
-    )
     kernels = {}
-    with devito.switchconfig(safe_math=True, language="C"):
-        for name, equations in _equations(devito).items():
+    with devito.switchconfig(safe_math=True, language="C", log_level="WARNING"):
+        for name, equations in _equations(devito, equation).items():
             kernels[name] = devito.Operator(equations, name=name)
             try:
                 kernels[name].cfunction  # noqa: B018 (compiles it)
@@ -54,10 +52,10 @@ def _kernels() -> dict[str, Any]:
 
 def _no_compiler(error: Exception) -> InputError:
     cause = str(error).strip().partition("\n")[0]
-    return InputError(f"Helmholtz needs a working C compiler, such as gcc, to solve: {cause}")
+    return InputError(f"This problem needs a working C compiler, such as gcc, to solve: {cause}")
 
 
-def _equations(devito: Any) -> dict[str, list[Any]]:
+def _equations(devito: Any, equation: Equation) -> dict[str, list[Any]]:
     r, c, lane = (devito.Dimension(name) for name in ("r", "c", "lane"))
 
     def function(name: str, dimensions: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
@@ -66,14 +64,15 @@ def _equations(devito: Any) -> dict[str, list[Any]]:
         )
 
     def field(name: str) -> Any:
-        values = function(name, (r, c, lane), FIELD)
+        values = function(name, (r, c, lane), (*equation.shape, LANES))
         return lambda down=0, right=0: values[r + down, c + right, lane]
 
-    h, w = function("h", (r,), HEIGHTS.shape), function("w", (c,), WIDTHS.shape)
-    h.data[:], w.data[:] = HEIGHTS, WIDTHS
+    h, w = function("h", (r,), equation.shape[:1]), function("w", (c,), equation.shape[1:])
+    h.data[:], w.data[:] = equation.heights, equation.widths
+    parts, m = range(equation.parts), complex(equation.mass)
     G, out = field("G"), field("out")
     u, v, source, result = (
-        [field(f"{n}_re"), field(f"{n}_im")] for n in ("u", "v", "source", "out")
+        [field(f"{n}{part}") for part in parts] for n in ("u", "v", "source", "out")
     )
     faces = [(field(name)(), step) for name, step in FACES.items()]
 
@@ -88,13 +87,13 @@ def _equations(devito: Any) -> dict[str, list[Any]]:
 
     def balance(part: int) -> Any:
         inflow = sum(T * (u[part](*step) - u[part]()) for T, step in faces)
-        mass = MASS.real * u[part]() + (-1, 1)[part] * MASS.imag * u[1 - part]()
+        mass = m.real * u[part]() + (-1, 1)[part] * m.imag * u[1 - part]() if m else 0
         return inflow + h[r] * w[c] * mass + source[part]()
 
     def sensitivity(T: Any, step: tuple[int, int]) -> Any:
         """d loss / dT = -Re[(u_N - u_P) (v_N - v_P)], with v the adjoint field, times dT / dG."""
-        real, imaginary = ((u[i](*step) - u[i]()) * (v[i](*step) - v[i]()) for i in (0, 1))
-        return (imaginary - real) * T**2 * aspect(step, 0) / (2 * G() ** 2)
+        real, *imaginary = ((u[i](*step) - u[i]()) * (v[i](*step) - v[i]()) for i in parts)
+        return (sum(imaginary) - real) * T**2 * aspect(step, 0) / (2 * G() ** 2)
 
     Eq = devito.Eq
     return {
@@ -102,6 +101,6 @@ def _equations(devito: Any) -> dict[str, list[Any]]:
             *(Eq(T, conductance(step)) for T, step in faces),
             Eq(out(), sum(T for T, _ in faces)),
         ],
-        "residual": [Eq(result[part](), balance(part)) for part in (0, 1)],
+        "residual": [Eq(result[part](), balance(part)) for part in parts],
         "gradient": [Eq(out(), sum(sensitivity(T, step) for T, step in faces))],
     }

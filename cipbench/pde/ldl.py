@@ -1,7 +1,7 @@
-"""Sparse LDL^T of complex-symmetric five-point matrices, LANES at a time, in float32.
+"""Sparse LDL^T of real or complex symmetric five-point matrices, LANES at a time, in float32.
 
-The imaginary part of the matrix is definite, so no pivoting is needed and one pattern serves
-every modulus field. Columns are kept as L D, and the diagonal as 1 / D.
+The matrix or its imaginary part is definite, so no pivoting is needed and one pattern serves every
+coefficient field. Columns are kept as L D, and the diagonal as 1 / D.
 """
 
 from functools import cache
@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from cipbench.pde.equation import Equation
+from cipbench.pde.lanes import LANES, set_product, subtract_product
 from cipbench.support.kernels import kernel
-from cipbench_helmholtz.grid import HEIGHTS, MASS, SHAPE, WIDTHS
-from cipbench_helmholtz.lanes import LANES, set_product, subtract_product
 
 
 class Pattern(NamedTuple):
@@ -28,10 +28,10 @@ class Pattern(NamedTuple):
 
 
 @cache
-def pattern() -> Pattern:
+def pattern(equation: Equation) -> Pattern:
     """Taken from SuperLU's minimum-degree factorisation of a Laplacian."""
-    size = SHAPE[0] * SHAPE[1]
-    cells = np.arange(size).reshape(SHAPE)[1:-1, 1:-1]
+    size = equation.shape[0] * equation.shape[1]
+    cells = np.arange(size).reshape(equation.shape)[1:-1, 1:-1]
     chains = [sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (n, n)) for n in cells.shape[::-1]]
     laplacian = sparse.kronsum(*chains, format="csc")
     lu = splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
@@ -40,7 +40,7 @@ def pattern() -> Pattern:
     factor.data = np.arange(factor.nnz)
     a, b = cells[factor.indices], np.repeat(cells, np.diff(factor.indptr))
     first, gap = np.minimum(a, b), np.abs(a - b)
-    faces = np.select([gap == 1, gap == SHAPE[1]], [first, size + first], -1)
+    faces = np.select([gap == 1, gap == equation.shape[1]], [first, size + first], -1)
     by_row = factor.tocsr()
     indices = (
         cells,
@@ -51,7 +51,7 @@ def pattern() -> Pattern:
         by_row.indices,
         by_row.data,
     )
-    masses = MASS * np.outer(HEIGHTS, WIDTHS).ravel()[cells]
+    masses = complex(equation.mass) * np.outer(equation.heights, equation.widths).ravel()[cells]
     return Pattern._make([*(array.astype(np.int32) for array in indices), masses])
 
 
@@ -61,18 +61,20 @@ def factorise(
 ) -> None:
     """Fill `factor` column by column, from conductances and their sums, both (index, LANES)."""
     entry_of_row = np.empty(len(p.cells), np.uint32)
+    values = factor.reshape(len(factor), -1)  # the real parts come first
     for j in range(len(p.cells)):
         top = p.starts[j]
         for entry in range(top, p.starts[j + 1]):
             entry_of_row[p.rows[entry]] = entry
-            for lane in range(LANES):
-                factor[entry, 0, lane] = factor[entry, 1, lane] = 0
+            for lane in range(LANES * (factor.ndim - 1)):
+                values[entry, lane] = 0
             if p.faces[entry] >= 0:
                 for lane in range(LANES):
-                    factor[entry, 0, lane] = -conductances[p.faces[entry], lane]
+                    values[entry, lane] = -conductances[p.faces[entry], lane]
         for lane in range(LANES):
-            factor[top, 0, lane] = diagonal[p.cells[j], lane] - p.masses[j].real
-            factor[top, 1, lane] = -p.masses[j].imag
+            values[top, lane] = diagonal[p.cells[j], lane] - p.masses[j].real
+            if factor.ndim == 3:
+                values[top, LANES + lane] = -p.masses[j].imag
 
         for link in range(p.row_starts[j], p.row_starts[j + 1] - 1):
             k, first = p.row_columns[link], p.row_entries[link]
@@ -83,28 +85,32 @@ def factorise(
                 subtract_product(factor, target, factor, below, work, 0)
 
         for lane in range(LANES):
-            real, imaginary = factor[top, 0, lane], factor[top, 1, lane]
-            square = real * real + imaginary * imaginary
-            factor[top, 0, lane], factor[top, 1, lane] = real / square, -imaginary / square
+            if factor.ndim == 3:
+                real, imaginary = values[top, lane], values[top, LANES + lane]
+                square = real * real + imaginary * imaginary
+                values[top, lane], values[top, LANES + lane] = real / square, -imaginary / square
+            else:
+                values[top, lane] = np.float32(1) / values[top, lane]
 
 
 @kernel(nogil=True)
 def add_solution(
     p: Pattern, factor: np.ndarray, right: np.ndarray, work: np.ndarray, u: np.ndarray
 ) -> None:
-    """u += A^-1 right, both float64 (2, cell, LANES)."""
+    """u += A^-1 right, both float64 (part, cell, LANES). `work` has one entry to spare."""
+    values, spare = work.reshape(len(work), len(u), LANES), len(p.cells)
     for j, cell in enumerate(p.cells):
-        for lane in range(LANES):
-            work[j, 0, lane], work[j, 1, lane] = right[0, cell, lane], right[1, cell, lane]
-    scaled = np.empty((1, 2, LANES), np.float32)
+        for part in range(len(u)):
+            for lane in range(LANES):
+                values[j, part, lane] = right[part, cell, lane]
     for j in range(len(p.cells)):
-        set_product(scaled, 0, work, j, factor, p.starts[j])
+        set_product(work, spare, work, j, factor, p.starts[j])
         for entry in range(p.starts[j] + 1, p.starts[j + 1]):
-            subtract_product(work, p.rows[entry], factor, entry, scaled, 0)
+            subtract_product(work, p.rows[entry], factor, entry, work, spare)
     for j in range(len(p.cells) - 1, -1, -1):
         for entry in range(p.starts[j + 1] - 1, p.starts[j], -1):
             subtract_product(work, j, factor, entry, work, p.rows[entry])
         set_product(work, j, work, j, factor, p.starts[j])
-        for lane in range(LANES):
-            u[0, p.cells[j], lane] += work[j, 0, lane]
-            u[1, p.cells[j], lane] += work[j, 1, lane]
+        for part in range(len(u)):
+            for lane in range(LANES):
+                u[part, p.cells[j], lane] += values[j, part, lane]
