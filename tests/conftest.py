@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 from contextlib import nullcontext
 from importlib.util import find_spec
@@ -14,13 +15,14 @@ from cipbench.interfaces.meter import Meter
 from cipbench.registry import registry
 from pretend_gpu import PretendGpu
 
-SLOW = tuple(Path(__file__).with_name("slow.txt").read_text().splitlines())
+LINES = Path(__file__).with_name("slow.txt").read_text().splitlines()
+SLOW = re.compile("|".join(re.escape(line).replace(r"\*", ".*") for line in LINES))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
-    if item.nodeid.removeprefix("tests/").startswith(SLOW):
+    if SLOW.match(item.nodeid.removeprefix("tests/")):
         item.add_marker("slow")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from cipbench.registry import MethodLike, ProblemLike
 from cipbench.runs.plan import Settings, plan_anchors, plan_cells, plan_task
 from cipbench.store.entries import Entries
-from cipbench.store.records import Record, with_store
+from cipbench.store.records import Record
 from cipbench.support.defaults import PRESET, STORE
 from cipbench.support.errors import InputError, require_choice
 
@@ -58,9 +58,7 @@ def run(
             for anchor in others:
                 run_cell(entries, anchor, split, machine)
             save_first_case(entries.root, cells[0].task.problem, results)
-            records += [
-                with_store(record, store, cells[0].task.problem.private) for record, _ in results
-            ]
+            records += [record for record, _ in results]
     return records
 
 

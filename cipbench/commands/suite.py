@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cipbench.registry import register, registry
 from cipbench.runs.plan import Settings, require_scopes
 from cipbench.store.entries import Entries, Lookup
-from cipbench.store.records import Record, with_store, write_record
+from cipbench.store.records import Record, write_record
 from cipbench.suites.child import Setting
 from cipbench.suites.file import read_suite
 from cipbench.suites.jobs import plan_jobs
@@ -93,7 +93,7 @@ def run_suite(
                 )
                 record["status"] = outcome["status"]
             write_record(entries.root, record)  # a worker elsewhere may not share this folder
-            records[id(job)] = with_store(record, store, cells[id(job)].task.problem.private)
+            records[id(job)] = record
             count, verdict = f"[{len(records)}/{len(cells)}]", record["error"] or "ok"
             say(f"{count} {job.label} on {job.problem}, seed {job.seed}: {verdict}")
     return [records[id(job)] for table in plan.tables for job, _ in table if not job.anchor]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cipbench.interfaces.method import Method
@@ -53,8 +54,8 @@ class DiffusionPrior(Method):
         sigmas = self.sigmas(STEPS)
         return dpm_solver(self.denoise, sigmas[0] * normal((count, *self.shape), generator), sigmas)
 
-    def sample_batch(self, y: Tensor, draws: int, rngs: Sequence[np.random.Generator]) -> Tensor:
-        return _decoded(self, lambda _, *rest: self.draw(*rest), y, draws, rngs)
+    def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        return _decoded(self, self.draw, draws, rng)
 
 
 class GuidedSampler(Method):
@@ -85,20 +86,20 @@ class GuidedSampler(Method):
     def sample(self, y: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         import torch
 
-        given = torch.as_tensor(y[None], dtype=torch.float32, device=self.device)
-        return _decoded(self.base, self.draw, given, draws, [rng])[0].numpy(force=True)
+        given = torch.as_tensor(y, dtype=torch.float32, device=self.device)
+        return _decoded(self.base, partial(self.draw, given), draws, rng)
 
 
 def _decoded(
     prior: DiffusionPrior,
-    draw: Callable[[Tensor, int, Generator], Tensor],
-    y: Tensor,
+    draw: Callable[[int, Generator], Tensor],
     draws: int,
-    rngs: Sequence[np.random.Generator],
-) -> Tensor:
+    rng: np.random.Generator,
+) -> np.ndarray:
     from cipbench.learning.pipeline import in_chunks
 
-    def some(case: slice, count: int, generator: Generator) -> Tensor:
-        return prior.decode(draw(y[case.start], count, generator)).detach()
+    def some(_: slice, count: int, generator: Generator) -> Tensor:
+        return prior.decode(draw(count, generator)).detach()
 
-    return in_chunks(some, draws, math.prod(prior.shape), rngs, prior.context)
+    [drawn] = in_chunks(some, draws, math.prod(prior.shape), [rng], prior.context)
+    return drawn.numpy(force=True)

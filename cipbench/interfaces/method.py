@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -126,6 +127,10 @@ class Method(Plugin, ABC):
         cases = zip(y.numpy(force=True), rngs, strict=True)
         drawn = [np.asarray(self.sample(one, draws, rng)) for one, rng in cases]
         return torch.as_tensor(np.stack(drawn), device=self.device)
+
+    def most_cases(self) -> int:
+        """That `sample_batch` should be given at once. A killed run repeats a whole batch."""
+        return sys.maxsize
 
     def save(self, folder: Path) -> None:
         """Write the fit. By default, the attributes that `fit` changed or read: arrays, tensors,

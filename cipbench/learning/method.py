@@ -81,6 +81,9 @@ class LearnedMethod(Method):
     def sample_batch(self, y: Tensor, draws: int, rngs: Sequence[np.random.Generator]) -> Tensor:
         return self.pipeline.sample(y, draws, rngs, self.sampling(self.sample_options))
 
+    def most_cases(self) -> int:
+        return super().most_cases() if self.pipeline.model.batched else 1
+
     def sampling(self, options: Options) -> Any:
         """Sampling options with the defaults of this fit in place of their nulls."""
         return options.model_copy(update=self._nulls(dict(options), self.pipeline.options.kind))

@@ -18,9 +18,10 @@ from cipbench.mcmc.options import McmcOptions
 from cipbench.mcmc.trace import Trace
 
 TURN = 1.7  # radians in a trajectory, on average
-ACCEPTANCE = 0.8
+ACCEPTANCE = 0.88
+CAUTIOUS = 0.08  # the share of trajectories with short steps, which free a chain from a stiff spot
 ANNEALING, SETTLING = 24, 36  # sweeps of the warm-up
-FIRST_SWEEPS = 160
+FIRST_SWEEPS = 256
 MOST_STEPS = 128
 
 
@@ -51,7 +52,7 @@ class Hamiltonian:
         """One trajectory of each chain, of its own random length. Returns the mean acceptance."""
         white, steps = self._white, min(math.ceil(TURN / self.step), MOST_STEPS)
         jitter, hurdle = self.t.new_empty(2, len(self.t), 1).uniform_(generator=self._generator)
-        angle = min(TURN / steps, self.step) * (0.6 + 0.8 * jitter)
+        angle = min(TURN / steps, self.step) * torch.where(jitter < CAUTIOUS, 0.3, 0.6 + 0.8 * jitter)
         cos, sin = angle.cos(), angle.sin()
         w, p = white.times(self.t - white.centre, -1), torch.empty_like(self.t)
         start = self._energy(self.t, self._density, p.normal_(generator=self._generator))

@@ -72,7 +72,7 @@ def _ignores_y(method: Method, y: np.ndarray, seed: int) -> bool:
 def batches_of(method: Method, cases: int, count: int) -> list[range]:
     """One case at a time, unless the method has its own `sample_batch`."""
     room = BATCH_VALUES // (count * math.prod(method.problem.x.shape))
-    size = max(room, 1) if takes_batches(method) else 1
+    size = max(min(room, method.most_cases()), 1) if takes_batches(method) else 1
     return [range(start, min(start + size, cases)) for start in range(0, cases, size)]
 
 

@@ -175,7 +175,10 @@ def plan_task(problem: ProblemLike, preset: str, settings: Settings) -> Task:
         and not (isinstance(value, str | Path) and existing(str(value)) in named)
     }
     unused = METHODS, METHODS | SCORES, METHODS | SCORES | REFERENCE
-    whole, *parts = (plugin_source(cls, instance.files(), state, names) for names in unused)
+    files, held = instance.files(), vars(unscaled(instance)[0])
+    options = held.pop("options")  # which latents that hold their problem would lead back to
+    whole, *parts = (plugin_source(cls, files, state, names) for names in unused)
+    held["options"] = options
     task = Task(instance, preset, whole, parts[0], parts[1], tuple(opened))
     task.keyed  # noqa: B018 (the files as they are now, which is as the problem read them)
     task.scored  # noqa: B018 (refuses a noise that cannot be scaled)

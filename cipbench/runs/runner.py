@@ -50,6 +50,8 @@ def run_cell(
         say(f"{cell.label} failed on {cell.task.problem.name}: {failure}")
         return record, phases
     record = make_record(cell, split, machine, phases)
+    if not cell.task.problem.private:  # where a path could name a patient
+        record["store"] = str(entries.root)
     write_record(entries.root, record)
     wanted = not preview_path(entries.root, record).exists()
     if wanted and (first := next(drawn_by(phases["sample"]))) is not None:

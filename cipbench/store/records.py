@@ -56,7 +56,6 @@ class Record(TypedDict):
     # Nor in any of format 1:
     track: NotRequired[str]
     entries: NotRequired[dict[str, str]]
-    # Only in a record that a run returns, since a stored one lies in its store:
     store: NotRequired[str]
 
 
@@ -67,11 +66,6 @@ def write_record(store: Path, record: Record) -> None:
     if not path.exists():
         say(f"The store {store} is read-only, so the record of '{record['label']}' is not kept.")
     return None
-
-
-def with_store(record: Record, store: str | Path, private: bool) -> Record:
-    """So that `cipbench.draws` can find it. Beside private data, a path could name a patient."""
-    return record if private else {**record, "store": str(store)}
 
 
 def preview_path(store: Path, record: Record) -> Path:

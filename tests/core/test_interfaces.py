@@ -118,7 +118,7 @@ def test_a_latent_density_has_a_counted_gradient_and_one_likelihood():
     z = torch.randn(5, 2, dtype=torch.float64, requires_grad=True)
     method.problem.latents.log_density(z, torch.tensor(y)).sum().backward()
     assert z.grad.numpy() == pytest.approx((mean - z.detach().numpy()) @ precision)
-    assert dict(method.meter.counts) == {"forward_solves": 5, "adjoint_solves": 5}
+    assert dict(method.meter.counts) == {"forward_solves": 5, "adjoint_solves": 5, "told_prior": 1}
     draws = cipbench.sample(Linear, "mcmc", y, 1000)[0]
     assert draws.mean(0) == pytest.approx(mean @ A / 2, abs=0.03)
     assert cipbench.check(problem=Linear).passed

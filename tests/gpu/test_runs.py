@@ -30,6 +30,18 @@ def test_simulated_problems(problem, method):
     run_then_move(problem, method, brief(method))
 
 
+SOME = {"darcy": "mcmc", "helmholtz": "dps", "slcp": "sbi", "two-moons": "direct", "ct": "fbp"}
+
+
+@pytest.mark.parametrize(
+    ("problem", "method"),
+    [*SOME.items(), *(one for one in supported() if one[0] == "gaussian"), ("heat", "csgm-ncsn")],
+)
+def test_each_problem_and_method_once(problem, method):
+    """The part of the test above that CI has time for."""
+    run_then_move(problem, method, brief(method))
+
+
 @pytest.mark.parametrize("method", sorted({*LEARNED, "sbi"} - {"dps"}))
 def test_a_file_of_pairs(method):
     x, noise = np.random.default_rng(0).standard_normal((2, 200, 16, 20))

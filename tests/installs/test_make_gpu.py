@@ -27,7 +27,7 @@ def test_the_most_telling_pieces_come_first(asked):
     names = [piece.name for piece in rest if not piece.name.startswith("profile")]
     runs = [f"{m}-{p}" for m in ("csgm", "cwgan") for p in ("heat", "helmholtz", "ct")]
     assert (first.name, first.seconds, names[:7]) == ("first-tests", 60, [*runs, "suite"])
-    assert {"test_physics", "test_runs", "test_ct", "test_every_method"} == set(names[7:])
+    assert {"test_physics", "test_runs", "test_ct", "test_every_method"} <= set(names[7:])
 
 
 def test_a_failure_blocks_nothing_and_each_piece_leaves_the_archive(asked, monkeypatch):

@@ -11,7 +11,7 @@ from cipbench.learning.training import trainer as training
 from cipbench.learning.training.state import TrainingState
 from cipbench.registry import registry
 from cipbench.runs.data import read_pairs, simulate
-from cipbench.runs.draws import draw_case
+from cipbench.runs.draws import batches_of, draw_case, draw_cases
 from cipbench.store.entries import Entries
 from helpers import LEARNED, brief, fit_in_memory, plan, supported
 
@@ -77,7 +77,8 @@ def test_conformance(problem, method, settings, device, monkeypatch, capsys):
     unsaved = fit_in_memory(cell, pairs, device)
     # Some gradients on a GPU are summed in no fixed order.
     slack = 0.05 * np.ptp(draws) if device == "cuda" else 0
-    assert np.abs(draw_case(unsaved, y[1], 5, 0, 1) - draws[1]).max() <= slack
+    *_, (again, _) = draw_cases(unsaved, y, batches_of(unsaved, 2, 5)[-1], 5, 0)
+    assert np.abs(again["draws"] - draws[1]).max() <= slack
 
     others_changed = sample(y[[1, 1]])
     assert np.abs(others_changed[1] - draws[1]).max() <= slack  # dps takes gradients as it draws

@@ -23,7 +23,7 @@ def trained_objective(spread):
     optimizer = torch.optim.Adam(model.critic.parameters(), 3e-3, (0.5, 0.9))
     for _ in range(300):
         optimizer.zero_grad()
-        model.critic_loss(batches, generator).backward()
+        model.critic_loss(batches, model.options.batch, generator).backward()
         optimizer.step()
     with torch.no_grad():
         real, fake = model.real_and_fake(batches.z, batches.y, generator)

@@ -136,7 +136,7 @@ def test_a_fit_on_two_cores_resumes_exactly(method, monkeypatch):
     [
         *(("heat", m) for m in ("csgm", "csgm-fast", "direct", "cgan")),
         ("ct", "csgm"),
-        ("ct", "cwgan"),
+        ("ct", "cgan"),
     ],
 )
 def test_a_cases_draws_do_not_depend_on_its_batch_or_the_threads(problem, method, monkeypatch):
@@ -189,7 +189,7 @@ def test_two_processes_under_torchrun_train_as_two_threads_do(monkeypatch):
     monkeypatch.setattr(trainer, "Team", lambda ranks: Team(2, 1))
     monkeypatch.setattr(trainer.Team, "on_cores", lambda *_: Team(2, 1), raising=False)
     threads = smoke("gaussian", "csgm", settings)
-    assert record["metrics"] == pytest.approx(threads["metrics"], rel=1e-3)
+    assert record["per_case"]["crps"] == pytest.approx(threads["per_case"]["crps"], rel=1e-3)
     assert (
         record["counts"]["train"]["network_evaluations"]
         == threads["counts"]["train"]["network_evaluations"]

@@ -22,7 +22,7 @@ DRIVER = """<body>
   const column = n => [...table.tBodies[0].rows].map(row => row.cells[n].textContent);
   const click = n => { table.querySelectorAll("th button")[n].click(); return column(n); };
   document.body.textContent = JSON.stringify({
-    names: column(1), up: click(2), down: click(2), byName: click(1),
+    names: column(1), up: click(3), down: click(3), byName: click(1),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     scripts: page.scripts.length,
     broken: [...page.images].filter(image => !image.naturalWidth).length,
@@ -84,7 +84,7 @@ def test_the_cases_at_which_training_overtakes_mcmc():
     rows = json.loads(cipbench.leaderboard(format="json"))
     counts = {row["name"]: row["cases_to_overtake_mcmc"] for row in rows}
     assert counts == {"mcmc": None, "reference": None, "prior": None, "gaussian": 60 / (2 - 0.5)}
-    assert "overtake" in cipbench.leaderboard()
+    assert " 40" in cipbench.leaderboard(columns="cases_to_overtake")
 
 
 def test_records_of_release_0_1_open_whole():

@@ -248,7 +248,7 @@ def test_draws_that_a_cast_would_change_fail_the_run(spoil, cause):
 @pytest.mark.parametrize("name", ["=2+2", "rank", "a\nb"])
 def test_a_scores_name_stays_text_and_takes_no_other_column(name, own_registry):
     cipbench.register(type("Seven", (cipbench.Score,), {"name": name, "__call__": lambda *_: 7}))
-    smoke("gaussian", "reference")
+    smoke("gaussian", "gaussian")
     first = next(csv.DictReader(io.StringIO(cipbench.leaderboard(format="csv"))))
     assert first["rank"] == "1" and not any(heading.startswith("=") for heading in first)
     assert list(first.values()).count("7.0") == 1

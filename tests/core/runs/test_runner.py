@@ -73,12 +73,20 @@ class PartlyKnown(Gaussian):
 
 def test_a_record_keeps_the_contract():
     record = smoke("gaussian", Shrink, seed=3)
-    head = {"format": 1, "problem": "gaussian", "method": "shrink", "label": "shrink"}
+    head = {
+        "format": 2,
+        "track": "pairs",
+        "problem": "gaussian",
+        "method": "shrink",
+        "label": "shrink",
+    }
     assert (
         record.items()
         >= (head | {"preset": "smoke", "seed": 3, "split": "test", "status": "ok"}).items()
     )
     metrics = "nrmse mean_error std_error energy_score energy_distance crps spread_skill"
+    metrics += " excess_crps multiscale_crps excess_misfit coverage_90 psnr ssim mmd"
+    metrics += " sliced_wasserstein spectrum_error"
     assert set(record["metrics"]) == set(metrics.split())
     assert set(record["seconds"]) == {
         "simulate",
@@ -172,15 +180,18 @@ def test_an_impossible_pair_is_refused_before_any_work():
     assert not STORE.exists()
 
 
-def test_where_only_some_cases_have_a_reference_the_energy_score_ranks():
-    known = sum(v is not None for v in smoke(PartlyKnown, Shrink)["per_case"]["std_error"])
+def test_where_only_some_cases_have_a_reference_the_multiscale_crps_ranks():
+    known = sum(
+        v is not None
+        for v in smoke(PartlyKnown, Shrink, {"problem.certify": 0})["per_case"]["std_error"]
+    )
     rows = json.loads(cipbench.leaderboard(format="json"))
     assert [(r["method"], r["rank"]) for r in rows] == [
         ("shrink", 1),
-        ("prior", 2),
+        ("prior", None),
         ("reference", None),
     ]
-    assert rows[0]["ranked_by"] == "energy_score"
+    assert rows[0]["ranked_by"] == "multiscale_crps"
     assert f"Only {known} of the cases" in cipbench.leaderboard()
 
 

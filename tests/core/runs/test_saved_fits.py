@@ -284,7 +284,7 @@ def test_a_log_and_a_cache_are_no_part_of_a_fit():
             return rng.normal(cache.setdefault("half", np.array(0.5)) * y, SD, (draws, 10))
 
     assert [smoke("gaussian", Tidy, seed=seed)["error"] for seed in (0, 1)] == [None, None]
-    assert log == [0.5, *[1.5] * 16] * 2 and not made(smoke("gaussian", Tidy))
+    assert log == [0.5, *[1.5] * (16 + 2)] * 2 and not made(smoke("gaussian", Tidy))
 
 
 def test_a_network_on_the_class_is_refused():

@@ -92,5 +92,5 @@ def test_a_fit_depends_on_the_training_loop_but_on_no_score_or_report(monkeypatc
     cell, read = plan("heat", "csgm"), []
     monkeypatch.setattr(source, "_checksum", lambda path: read.append(path.as_posix()) or "")
     assert cell.source.digest + source.core_digest("runs.fits")
-    assert any(path.endswith("learning/training.py") for path in read)
+    assert any(path.endswith("training/step.py") for path in read)
     assert not [path for path in read if "/scores/" in path or "/reports/" in path]
