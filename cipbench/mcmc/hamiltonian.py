@@ -52,7 +52,9 @@ class Hamiltonian:
         """One trajectory of each chain, of its own random length. Returns the mean acceptance."""
         white, steps = self._white, min(math.ceil(TURN / self.step), MOST_STEPS)
         jitter, hurdle = self.t.new_empty(2, len(self.t), 1).uniform_(generator=self._generator)
-        angle = min(TURN / steps, self.step) * torch.where(jitter < CAUTIOUS, 0.3, 0.6 + 0.8 * jitter)
+        angle = min(TURN / steps, self.step) * torch.where(
+            jitter < CAUTIOUS, 0.3, 0.6 + 0.8 * jitter
+        )
         cos, sin = angle.cos(), angle.sin()
         w, p = white.times(self.t - white.centre, -1), torch.empty_like(self.t)
         start = self._energy(self.t, self._density, p.normal_(generator=self._generator))

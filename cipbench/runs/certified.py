@@ -43,8 +43,7 @@ class Certifier:
     def __init__(self, entries: Entries, task: Task, split: str, device: str) -> None:
         self._entries, self._task, self._split, self._device = entries, task, split, device
         self._pairs = read_pairs(simulate(entries, task, split))
-        tuning = layered(task.preset, task.problem.method_presets.get("certify", {}))
-        self._options = McmcOptions.parse("certify", tuning)
+        self._options = engine_options(task)
         self._key = simulator_key(task), unscaled(task.scored)[1], dict(self._options), split
 
     def all(self, indices: Sequence[int]) -> dict[int, Entry]:
@@ -129,6 +128,11 @@ class Certifier:
                 )
                 workers.enter_context(worker)
             yield count + 1
+
+
+def engine_options(task: Task) -> McmcOptions:
+    tuning = task.problem.method_presets.get("certify", {})
+    return McmcOptions.parse("certify", layered(task.preset, tuning))
 
 
 def _cores() -> int:

@@ -10,9 +10,8 @@ import numpy as np
 
 from cipbench.interfaces.meter import Meter
 from cipbench.runs.cases import Piece, for_each_case
-from cipbench.runs.certified import Certifier
+from cipbench.runs.certified import Certifier, engine_options
 from cipbench.runs.data import read_pairs, simulate
-from cipbench.runs.plan import layered
 from cipbench.runs.plugins import seeded
 from cipbench.store.source import core_digest
 from cipbench.support.arrays import real
@@ -35,19 +34,15 @@ def reference(entries: Entries, task: Task, split: str, device: str) -> Entry | 
 
     def build(folder: Path) -> dict[str, Any]:
         y, title = read_pairs(cases).y, f"Reference for {problem.name}"
-        certifier, made = (
-            cache(lambda: Certifier(entries, task, split, device)),
-            dict[int, "Entry"](),
-        )
+        certifier = cache(lambda: Certifier(entries, task, split, device))
+        made: dict[int, Entry] = {}
 
         def one(index: int) -> Piece:
             meter.reset()
             with seeded(type(problem), "reference", index):
                 posterior = problem.reference(y[index])
                 if posterior is None and problem.certifies():
-                    if (
-                        index not in made
-                    ):  # with all the later ones, so that they can share the cores
+                    if index not in made:  # with the later ones, so that they share the cores
                         made.update(certifier().all(lacking(entries, task, split, index)))
                     meter.reset(made[index].info)
                     meter.notes["certified"] = made[index].info["certified"]
@@ -64,9 +59,7 @@ def reference(entries: Entries, task: Task, split: str, device: str) -> Entry | 
         return info | {"reads": {k: v for entry in made.values() for k, v in entry.reads.items()}}
 
     code = task.reference.digest, core_digest("runs.references")
-    tuning = problem.certifies() and [
-        layered(task.preset, problem.method_presets.get("certify", {}))
-    ]
+    tuning = problem.certifies() and dict(engine_options(task))
     key = digest(cases.name, cases.info["fingerprint"], code, count, tuning)
     return entries.obtain("references", key, build, {**task.reference.files, **task.keyed.files})
 
@@ -87,9 +80,8 @@ def certified_for(entries: Entries, task: Task, split: str, made: Entry) -> Cert
     @cache
     def known() -> tuple[Certifier, dict[bytes, int]]:
         y = read_pairs(simulate(entries, task, split)).y
-        return Certifier(entries, task, split, "cpu"), {
-            y[i].tobytes(): i for i, holds in enumerate(made.info["notes"]["certified"]) if holds
-        }
+        held = (index for index, holds in enumerate(made.info["notes"]["certified"]) if holds)
+        return Certifier(entries, task, split, "cpu"), {y[index].tobytes(): index for index in held}
 
     def find(y: np.ndarray) -> Posterior | None:
         certifier, indices = known()
