@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from scipy import ndimage, sparse
+from scipy import linalg, ndimage, sparse
 from scipy.special import digamma, polygamma
 from torch import Tensor
 
@@ -35,10 +35,12 @@ class Marginal:
         explained = scanner.projector.project(self.fbp.double() - AIR)
         self._unexplained = (torch.from_numpy(integrals) - explained).flatten().float()
 
-        covariance = _texture_covariance(scanner).clone()
-        covariance.diagonal().add_(self._noise_sd.square())
-        self._factor = torch.linalg.cholesky(covariance)
-        del covariance
+        # In place, and by SciPy, whose BLAS is several times as fast as torch's on AMD processors.
+        covariance = _texture_covariance(scanner).numpy().copy()
+        covariance[np.diag_indices_from(covariance)] += self._noise_sd.square().numpy()
+        self._factor, _ = linalg.cho_factor(
+            covariance.T, True, overwrite_a=True, check_finite=False
+        )
         self._table = _lesion_table(scanner)
         self._pixels = np.empty(0, int)
         self._templates = torch.empty(0, len(self._noise_sd))  # (pixel, ray)
@@ -70,7 +72,7 @@ class Marginal:
         images += smoothing @ _single(rng.standard_normal(images.shape)) @ smoothing
         noise = self._noise_sd * _single(rng.standard_normal((len(z), len(self._noise_sd))))
         white = self._whiten(self._misfit(images) + noise)
-        rays = torch.linalg.solve_triangular(self._factor, white, upper=False, left=False)
+        rays = self._whiten(white, "T")
         return (images + _spread(self._scanner, rays)).numpy()
 
     def _lesions(self, z: np.ndarray, white: Tensor) -> tuple[np.ndarray, ...]:
@@ -116,8 +118,12 @@ class Marginal:
     def _misfit(self, images: Tensor) -> Tensor:
         return self._unexplained - self._scanner.projector.project(images - self.fbp).flatten(1)
 
-    def _whiten(self, rays: Tensor) -> Tensor:
-        return torch.linalg.solve_triangular(self._factor.T, rays, upper=True, left=False)
+    def _whiten(self, rays: Tensor, transposed: str = "N") -> Tensor:
+        """L^-1, or its transpose, on each row."""
+        solved = linalg.solve_triangular(
+            self._factor, rays.numpy().T, transposed, True, check_finite=False
+        )
+        return torch.from_numpy(solved.T)
 
 
 def _single(array: np.ndarray) -> Tensor:
