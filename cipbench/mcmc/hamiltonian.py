@@ -23,6 +23,7 @@ CAUTIOUS = 0.08  # the share of trajectories with short steps, which free a chai
 ANNEALING, SETTLING = 24, 36  # sweeps of the warm-up
 FIRST_SWEEPS = 256
 MOST_STEPS = 128
+WATCHED = 32  # parameters
 
 
 class Hamiltonian:
@@ -117,13 +118,18 @@ def hamiltonian(
         for _ in range(SETTLING // 2):
             chains.adapt(rate)
             centre += chains.t.mean(0) / (SETTLING // 2)
-    states: list[Tensor] = []
-    length = max(FIRST_SWEEPS, int(effective / count))
+    states: list[np.ndarray] = []
+    block, slowest = max(FIRST_SWEEPS, int(effective / count)), np.arange(WATCHED)
     while True:
-        while len(states) < min(length, options.max_sweeps):
+        sweeps = []
+        for _ in range(min(block, options.max_sweeps - len(states))):
             chains.sweep()
-            states.append(target.to_z(chains.t)[0])
-        trace = Trace(torch.stack(states).numpy(force=True))
-        if len(states) == options.max_sweeps or trace.converged(effective):
-            return trace
-        length = length * 5 // 4
+            sweeps.append(target.to_z(chains.t)[0])
+        states += list(torch.stack(sweeps).numpy(force=True))
+        spent, block = len(states) == options.max_sweeps, len(states) // 16
+        # Judging every parameter takes long, so the slowest ones must pass first.
+        watched = np.stack([state.take(slowest, 1, mode="wrap") for state in states])
+        if spent or Trace(watched).converged(effective):
+            if (trace := Trace(np.stack(states))).converged(effective) or spent:
+                return trace
+            slowest = np.union1d(slowest, trace.diagnostics[0].argsort()[-WATCHED:])
