@@ -1,15 +1,20 @@
 """Reference posteriors, kept as thinned latent draws: in a store, or shipped with a problem."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cipbench.interfaces.problem import Posterior, Problem
-from cipbench.mcmc.trace import Trace
 from cipbench.support.errors import RunError
 from cipbench.support.files import Arrays, read_arrays
+
+if TYPE_CHECKING:
+    from cipbench.mcmc.trace import Trace
 
 KEPT = 2048  # draws, over all chains
 PROBES = 32  # measured values by which a case is recognised
