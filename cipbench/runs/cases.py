@@ -28,10 +28,12 @@ def for_each_case(
     readings: list[dict[str, Any]] = []
     with progress(title, len(list(folder.glob("*.npz"))) / count) as show:
         for group in groups:
-            pieces: Sequence[Any] = [read_piece(_file(folder, index)) for index in group]
+            pieces: list[Any] = [read_piece(_file(folder, index)) for index in group]
             if None in pieces:
-                for index, piece in zip(group, pieces := make(group), strict=True):
-                    write_piece(_file(folder, index), *piece)
+                for place, (index, piece) in enumerate(zip(group, make(group), strict=True)):
+                    if pieces[place] is None:
+                        write_piece(_file(folder, index), *piece)
+                        pieces[place] = piece
                 show(group.stop / count)
             readings += [reading for _, reading in pieces]
     names = sorted({name for reading in readings for name in reading["notes"]})

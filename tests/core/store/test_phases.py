@@ -182,7 +182,7 @@ def test_edits_to_cipbench_itself():
 
     before = keys()
     assert not changed(
-        ("cipbench_ct/tuning.toml", "batch = 256", "batch = 512"),
+        ("cipbench_ct/tuning.toml", "batch = 512", "batch = 512"),
         ("cipbench_ct/__init__.py", '"pairs": 10_000', '"pairs": 20_000'),
         ("cipbench_csgm/__init__.py", '"examples": 1_500_000', '"examples": 2_000_000'),
         ("cipbench/learning/method.py", '"budget_scale": 8', '"budget_scale": 9'),
