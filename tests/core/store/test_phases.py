@@ -182,19 +182,20 @@ def test_edits_to_cipbench_itself():
 
     before = keys()
     assert not changed(
-        ("cipbench_ct/tuning.toml", "batch = 512", "batch = 512"),
+        ("cipbench_ct/tuning.toml", "batch = 512", "batch = 768"),
         ("cipbench_ct/__init__.py", '"pairs": 10_000', '"pairs": 20_000'),
         ("cipbench_csgm/__init__.py", '"examples": 1_500_000', '"examples": 2_000_000'),
         ("cipbench/learning/method.py", '"budget_scale": 8', '"budget_scale": 9'),
         ("cipbench/interfaces/problem.py", '"cases": 256', '"cases": 128'),
         *((f"cipbench/{name}.py", "", "") for name in ("support/progress", "reports/tables")),
-        *((f"cipbench/{name}.py", "", "") for name in ("results/ranking", "mcmc/sampler")),
+        *((f"cipbench/{name}.py", "", "") for name in ("results/ranking", "reports/columns")),
     )
     for file, phases in {
         "cipbench_ct/lesion_test.py": {"score"},
         "cipbench/scores/proper.py": {"score"},
         "cipbench_ct/references/test-00.npz": {"reference", "score"},
-        "cipbench/references/shipped.py": {"reference", "score"},
+        "cipbench/references/stored.py": {"reference", "score"},
+        "cipbench/mcmc/sampler.py": {"reference", "score"},
         "cipbench/runs/draws.py": {"sample", "score"},
         "cipbench/diffusion/solvers.py": {"train", "sample", "score"},
         "cipbench_ct/projector.py": ALL,
