@@ -82,10 +82,11 @@ installs: .venv/installed
 
 # Pins the versions now in .venv.
 lock:
-	$(BIN)/pip freeze --exclude-editable --exclude build --exclude editables --exclude pyproject-hooks \
-		| sed 's/+cpu$$//' > requirements.lock
+	$(BIN)/pip freeze --exclude-editable --exclude azula --exclude build --exclude editables \
+		--exclude pyproject-hooks | sed 's/+cpu$$//' > requirements.lock
 
 .venv/installed: pyproject.toml requirements.lock
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.lock --editable .
+	$(BIN)/pip install --quiet --no-deps azula==0.11.1  # tests compare with it; it needs no torchvision
 	touch $@

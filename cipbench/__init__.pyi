@@ -34,6 +34,7 @@ from .interfaces.random_field import GaussianField as GaussianField
 from .interfaces.score import Case as Case
 from .interfaces.score import Score as Score
 from .interfaces.view import TrainingData as TrainingData
+from .linearised import Linearised as Linearised
 from .registry import hookimpl as hookimpl
 from .registry import register as register
 from .support.errors import InputError as InputError

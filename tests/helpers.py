@@ -19,7 +19,8 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 SIMULATED = sorted(registry().problems.keys() - {"pairs"})
 LEARNED = [name for name, cls in registry().methods.items() if issubclass(cls, LearnedMethod)]
-LEARNED += [name for name, cls in registry().methods.items() if issubclass(cls, GuidedSampler)]
+GUIDED = [name for name, cls in registry().methods.items() if issubclass(cls, GuidedSampler)]
+LEARNED += GUIDED
 COMMAND = [sys.executable, "-m", "cipbench"]
 
 

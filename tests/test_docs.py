@@ -10,7 +10,7 @@ import cipbench
 from cipbench.diffusion import paths
 from cipbench.registry import registry
 from cipbench.store.records import read_records
-from helpers import ROOT
+from helpers import GUIDED, ROOT
 from publish import pages
 from publish.sources import Sources
 
@@ -51,10 +51,9 @@ def test_links_lead_somewhere():
 
 
 def test_every_option_is_documented():
-    shared = (ROOT / "docs/methods/learning.md").read_text() + (
-        ROOT / "docs/methods/cwgan.md"
-    ).read_text()
     for name, method in registry().methods.items():
+        common = ["guided"] if name in GUIDED else ["learning", "cwgan"]
+        shared = "".join((ROOT / f"docs/methods/{page}.md").read_text() for page in common)
         for option in [*method.FitOptions.model_fields, *method.SampleOptions.model_fields]:
             assert f"`{option}`" in shared + (ROOT / f"docs/methods/{name}.md").read_text()
 
@@ -83,9 +82,10 @@ def test_every_cell_of_the_published_suites_has_one_record():
     assert Counter(cell(one) for one in records if one["method"] not in anchors) == wanted
 
 
-def test_the_toolkits_example_is_short():
-    [code] = (code for code in EXAMPLES.values() if "class Energy" in code)
-    assert len(code.splitlines()) < 40
+@pytest.mark.parametrize(("name", "lines"), [("Energy", 40), ("Diffpir", 30), ("Pretrained", 20)])
+def test_the_guides_examples_are_short(name, lines):
+    [code] = (code for code in EXAMPLES.values() if f"class {name}(" in code)
+    assert len(code.splitlines()) < lines
 
 
 def test_the_examples_in_docstrings_hold():

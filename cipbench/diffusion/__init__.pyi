@@ -1,9 +1,11 @@
 from .denoiser import Denoiser as Denoiser
 from .denoiser import matching_loss as matching_loss
+from .guided import GuidedSampler as GuidedSampler
+from .options import LevelOptions as LevelOptions
+from .options import WideningOptions as WideningOptions
 from .paths import LinearPath as LinearPath
 from .paths import Path as Path
 from .paths import VarianceExploding as VarianceExploding
-from .priors import DiffusionPrior as DiffusionPrior
-from .priors import GuidedSampler as GuidedSampler
+from .prior import DiffusionPrior as DiffusionPrior
 from .solvers import ancestral_step as ancestral_step
 from .solvers import dpm_solver as dpm_solver

@@ -22,6 +22,12 @@ class Latents(ABC):
     high: np.ndarray
     least_squares = False
     """Set this, and write `residuals`, where the posterior is too sharp to reach from the prior."""
+    resolution = 0.0
+    """Where x changes with z in steps, their length. Finite differences then span one."""
+
+    @property
+    def has_residuals(self) -> bool:
+        return type(self).residuals is not Latents.residuals
 
     @property
     def has_gradient(self) -> bool:
@@ -75,7 +81,11 @@ class Tempered(Latents):
 
     def __init__(self, latents: Latents, scale: float) -> None:
         self.low, self.high, self.least_squares = latents.low, latents.high, latents.least_squares
-        self._latents, self._scale = latents, scale
+        self._latents, self._scale, self.resolution = latents, scale, latents.resolution
+
+    @property
+    def has_residuals(self) -> bool:
+        return self._latents.has_residuals
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._latents.sample_prior(count, rng)
@@ -123,9 +133,7 @@ class DifferentiableLatents(Latents):
         problem = self._problem
         if problem.noise is None or "forward" not in problem.offers():
             return None
-        clean = problem.forward(self.fields(z))
-        sd = problem.noise.sd_at(clean.detach())
-        return None if sd is None else ((clean - y) / sd).flatten(1)
+        return problem.noise.misfit(y)(problem.forward(self.fields(z))).flatten(1)
 
     def simulate(self, cases: Cases) -> Pairs:
         """For the problem's `simulate`: a draw of the prior, its field and its measurement."""

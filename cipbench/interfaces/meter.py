@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-COUNTS = ("flops", "network_evaluations", "forward_solves", "adjoint_solves")
+COUNTS = ("flops", "network_evaluations", "forward_solves", "adjoint_solves", "tangent_solves")
 
 
 class Meter:

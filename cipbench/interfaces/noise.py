@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -31,9 +32,19 @@ class Noise(ABC):
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """(batch, *y), (*y) -> (batch,), up to a term that does not depend on `clean`."""
 
-    def sd_at(self, clean: torch.Tensor) -> torch.Tensor | None:
-        """The sd of each value, or what broadcasts to it. It only guides HMC, and may be rough."""
-        return None
+    def sd_at(self, clean: torch.Tensor) -> torch.Tensor:
+        """The sd of each value, or what broadcasts to it. By default, that of 256 draws."""
+        import torch
+
+        generator = torch.Generator(clean.device).manual_seed(0)
+        sd = self.resample(clean.expand(256, *clean.shape).contiguous(), generator).std(0)
+        return sd.where(sd > 0, sd.where(sd > 0, torch.inf).min())  # no value counts without limit
+
+    def misfit(self, y: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+        """For least squares: a differentiable map from clean values (batch, *y) to their distance
+        from one y, such that at the truth they are about standard normal."""
+        sd = self.sd_at(y)
+        return lambda clean: (clean - y) / sd
 
     def scaled(self, scale: float) -> Noise:
         """The same with that many times the sd. Write this to allow `noise_scale`."""

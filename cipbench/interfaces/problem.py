@@ -31,6 +31,8 @@ CAPABILITIES = {
     "grid": "a field x with y, or features of y, on the same grid",
     "latents": "a log density over latent parameters",
     "latent_gradient": "a differentiable density over latent parameters",
+    "latent_misfit": "latent parameters whose likelihood is a sum of squares",
+    "denoiser": "the true denoiser of its prior",
     "reference": "a reference posterior",
 }
 
@@ -169,6 +171,11 @@ class Problem(Plugin, ABC):
         """y on the grid of x: (batch, *y) -> (batch, channels, rows, columns)."""
         raise NotImplementedError
 
+    def denoise(self, x: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        """The prior's E[x | x + sigma e], differentiable in x: (batch, *x) and (batch,) or (1,) ->
+        (batch, *x)."""
+        raise NotImplementedError
+
     def reference(self, y: np.ndarray) -> Posterior | None:
         """The posterior for one measurement, or None where this one has no reference. Give it
         a further parameter `noise_scale=1.0` if it can follow a factor on the noise's sd."""
@@ -210,8 +217,14 @@ class Problem(Plugin, ABC):
                 offered.add(name)
         if {"forward", "noise"} <= offered:
             offered.add("log_likelihood")
+        if type(self).denoise is not Problem.denoise:
+            offered.add("denoiser")
         if self.latents and self.latents.has_gradient:
             offered.add("latent_gradient")
+        if self.latents and (
+            self.latents.has_residuals or {"latent_gradient", "forward", "noise"} <= offered
+        ):
+            offered.add("latent_misfit")
         if self.certifies():
             offered.add("reference")
         grid = self.x.shape[-2:]

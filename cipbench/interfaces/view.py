@@ -76,6 +76,10 @@ class ProblemView:
             self._meter, _in_full_precision(lambda x: self._problem.log_likelihood(x, y), x)
         )
 
+    def denoise(self, x: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        self._meter.counts[TOLD_PRIOR] += 1
+        return _in_full_precision(lambda x: self._problem.denoise(x, sigma), x)
+
     def reference(self, y: np.ndarray) -> Posterior | None:
         if "reference" not in self.offers:
             raise RunError("Only a method that lists 'reference' in its needs may use it.")
@@ -84,10 +88,21 @@ class ProblemView:
 
 
 def _counted(meter: Meter, result: torch.Tensor) -> torch.Tensor:
+    """Books the solves behind a result, and behind each derivative that is taken of it."""
+    from torch.autograd.forward_ad import unpack_dual
+
     solves = len(result)
+
+    def pulled(weights: torch.Tensor) -> None:
+        meter.counts["adjoint_solves"] += solves
+        if weights.requires_grad:  # the adjoint of the adjoint is the tangent
+            weights.register_hook(lambda _: meter.counts.update(tangent_solves=solves))
+
     meter.counts["forward_solves"] += solves
+    if unpack_dual(result).tangent is not None:
+        meter.counts["tangent_solves"] += solves
     if result.requires_grad:
-        result.register_hook(lambda _: meter.counts.update(adjoint_solves=solves))
+        result.register_hook(pulled)
     return result
 
 
@@ -102,7 +117,11 @@ def _in_full_precision(
 
     from cipbench.interfaces.full_precision import FullPrecision
 
-    return FullPrecision.apply(physics, values.float() if values.element_size() < 4 else values)
+    values = values.float() if values.element_size() < 4 else values
+    if values.requires_grad:
+        return FullPrecision.apply(physics, values)
+    with torch.autocast(values.device.type, enabled=False):
+        return physics(values)
 
 
 class CountedLatents(Latents):
@@ -110,8 +129,12 @@ class CountedLatents(Latents):
 
     def __init__(self, latents: Latents, meter: Meter) -> None:
         self.low, self.high = read_only((latents.low, latents.high))
-        self.least_squares = latents.least_squares
+        self.least_squares, self.resolution = latents.least_squares, latents.resolution
         self._latents, self._meter = latents, meter
+
+    @property
+    def has_residuals(self) -> bool:
+        return self._latents.has_residuals
 
     @property
     def has_gradient(self) -> bool:

@@ -36,9 +36,9 @@ class Batches:
 
 @dataclass(frozen=True)
 class Crops(Batches):
-    """Random windows of y, and of what it leaves unexplained of z."""
+    """Random windows of y, and of z or what y leaves unexplained of it."""
 
-    explained: Callable[[Tensor], Tensor]
+    explained: Callable[[Tensor], Tensor] | None
     window: tuple[int, ...]
 
     def draw(self, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
@@ -51,7 +51,7 @@ class Crops(Batches):
             for side, kept in zip(z.shape[2:], self.window, strict=True)
         )
         z, y = (v.unfold(2, rows, 1).unfold(3, columns, 1)[fields, :, top, left] for v in (z, y))
-        return z - self.explained(y), y
+        return (z - self.explained(y) if self.explained else z), y
 
 
 class CaseGenerators(Generator):
@@ -74,6 +74,12 @@ def normal(shape: tuple[int, ...], generator: Generator) -> Tensor:
         own = (shape[0] // len(generator.each), *shape[1:])
         return torch.cat([normal(own, one) for one in generator.each])
     return torch.randn(shape, generator=generator, device=generator.device)
+
+
+def places(grid: tuple[int, ...], device: torch.device) -> Tensor:
+    """(2, rows, columns): each pixel's row and column, which tell a crop where it lies."""
+    axes = [torch.linspace(-2, 2, side, device=device) for side in grid]
+    return torch.stack(torch.meshgrid(axes, indexing="ij"))
 
 
 def per_draw(values: Tensor, count: int) -> Tensor:

@@ -39,6 +39,8 @@ class LearnedMethod(Method):
     data_parallel = True
     defaults: ClassVar[Defaults] = {}
     """For its null fit and sampling options, over the toolkit's own."""
+    format_1_defaults: ClassVar[Defaults] = {}
+    """Those of them that were otherwise in fits of format 1, which did not save their options."""
     ModelOptions: ClassVar[type[LearningOptions] | None] = None
     """Set this for a method that goes on from the fit that it `builds_on`. It then starts with
     that fit's representations and weights. These are its own options and the base's together."""
@@ -104,6 +106,7 @@ class LearnedMethod(Method):
             values = json.loads((folder / OPTIONS).read_bytes())
         else:
             state, values = upgraded(state, dict(self.fit_options), folder)
+            values |= self.format_1_defaults.get(LearningOptions.model_construct(**values).kind, {})
         options = self._resolved(values | {"precision": self.fit_options.precision})
         x, y = (
             Representation.from_arrays({k[2:]: v for k, v in state.items() if k[:2] == prefix})
@@ -127,9 +130,8 @@ class LearnedMethod(Method):
         if options.mean_network and not model.conditional:
             raise InputError(f"'{self.name}' does not see y, so it can have no mean_network.")
         of_x = candidates.fitted(name, network)
-        of_y = represent_y(
-            self.problem, y, None if "features" in self.problem.offers else clean, of_x
-        )
+        clean = None if "features" in self.problem.offers else clean
+        of_y = represent_y(self.problem, y, clean, of_x, crops=options.kind == "residual")
         pipeline = Pipeline(model, options, of_x, of_y, self.context)
         if not any(getattr(module, "masks", 0) for module in pipeline.modules()):
             pipeline.options = options.model_copy(update={"mask_layers": 0})

@@ -54,13 +54,13 @@ class Setup:
 
     @property
     def unet(self) -> Kind:
-        return "local" if self.options.representation == "residual" else "global"
+        return "local" if self.options.kind == "residual" else "global"
 
     def network(
         self,
         design: Design | None = None,
         *,
-        takes_z: bool = False,
+        takes_z: int = False,
         outputs_x: bool = False,
         shape: Shape | None = None,
         y_depth: int = 0,
@@ -71,7 +71,7 @@ class Setup:
 
         Args:
             design: Of its blocks. By default, plain ones of the options' width and depth.
-            takes_z: Whether it reads something shaped like z, beside y.
+            takes_z: Whether it reads something shaped like z beside y, or how many such.
             outputs_x: Whether it estimates x itself, and so takes the option `mask_layers`.
             shape: Of its output, if that is not the shape of z.
             y_depth: The number of blocks that work on y alone.
@@ -101,7 +101,7 @@ class Model(nn.Module, ABC):
     """A model of z given y. Build its networks in `__init__`; they are saved and loaded for you."""
 
     conditional: ClassVar[bool] = True
-    """If not, it models the prior, and every y is a single zero."""
+    """If not, it models the prior. Every y is then a single zero, or for crops, their place."""
     clips: ClassVar[bool] = True
     """Whether draws are clipped to the problem's bounds."""
     unprojected: ClassVar[bool] = False

@@ -9,7 +9,7 @@ from cipbench.interfaces.options import Options
 
 Defaults = Mapping[str, Mapping[str, Any]]
 """Values for null options, by the kind of z: `vector` or `subspace` for a dense network, and
-`field` or `residual` for a U-Net."""
+`field` for a U-Net, or `residual` for one that learns from crops."""
 
 DENSE = {"examples": 3_000_000, "batch": 256, "learning_rate": 2e-3, "width": 128, "depth": 3}
 UNET = {"examples": 700_000, "batch": 64, "learning_rate": 3e-3, "width": 16, "depth": 1}
@@ -44,15 +44,15 @@ class BudgetOptions(Options):
 class LearningOptions(BudgetOptions):
     former_names = BudgetOptions.former_names | {"centre": "mean_network"}
 
-    representation: Literal["auto", "standard", "range", "logarithmic", "subspace", "residual"] = (
-        Field("auto", description="how a network sees x")
-    )
+    representation: Literal[
+        "auto", "standard", "range", "logarithmic", "subspace", "residual", "stationary"
+    ] = Field("auto", description="how a network sees x")
     network: Literal["auto", "dense", "unet"] = Field(
         "auto", description="auto is dense for vectors and subspaces"
     )
     width: int = auto("units, or first-level channels", ge=4, le=4096)
     depth: int = auto("blocks: in all, or at each level", ge=1, le=32)
-    crop: int = auto("the side of a training window on a residual; 0 for whole fields", ge=0)
+    crop: int = auto("the side of a training window, if any; 0 for whole fields", ge=0)
     mean_network: float = auto("the budget's share for a network of E[x | y]", ge=0, lt=1)
     spread_bands: int = Field(1, ge=0, le=2, description="rescaled around a mean network")
     mask_layers: int = Field(0, ge=0, le=16, description="of the head that outputs a field itself")
@@ -61,8 +61,10 @@ class LearningOptions(BudgetOptions):
     @property
     def kind(self) -> str:
         """Which of the `Defaults` apply, once the representation and the network are chosen."""
-        if self.representation in ("subspace", "residual"):
-            return self.representation
+        if self.representation in ("residual", "stationary"):
+            return "residual"
+        if self.representation == "subspace":
+            return "subspace"
         return "vector" if self.network == "dense" else "field"
 
     def described(self) -> str:

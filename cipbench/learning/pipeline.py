@@ -14,7 +14,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from cipbench.interfaces.noise import GaussianNoise
-from cipbench.learning.batches import Batches, CaseGenerators, Crops, normal, per_draw
+from cipbench.learning.batches import Batches, CaseGenerators, Crops, normal, per_draw, places
 from cipbench.learning.mean_network import MeanNetwork, beside
 from cipbench.learning.model import Model, Setup
 from cipbench.learning.representations import Representation, Residual, Subspace
@@ -50,7 +50,9 @@ class Pipeline(nn.Module):
     ) -> None:
         super().__init__()
         self.options, self.x, self.y, self.context = options, x, y, context
-        self.setup = setup = Setup(options, x, y.shape, context)
+        self._placed = options.kind == "residual" and not model.conditional
+        y_shape = (2, *x.shape[1:]) if self._placed else y.shape
+        self.setup = setup = Setup(options, x, y_shape, context)
         self.mean_network = MeanNetwork(setup) if options.mean_network else None
         self.model = model(self.mean_network.setup_around() if self.mean_network else setup)
         for layer in self.modules():
@@ -81,7 +83,8 @@ class Pipeline(nn.Module):
         z, noise = self.x.encode(x.to(device)), problem.noise
         finish: Callable[[Tensor, Generator], Tensor]
         if clean is None or noise is None:
-            rows, finish = self.y.encode(y.to(device)), lambda rows, _: rows
+            encode = self.encode_y if self._placed else self.y.encode
+            rows, finish = encode(y.to(device)), lambda rows, _: rows
         elif (
             isinstance(noise, GaussianNoise)
             and isinstance(axes := self.y, Subspace)
@@ -98,12 +101,15 @@ class Pipeline(nn.Module):
                 with turn:
                     return self.encode_y(noise.resample(rows, generator))
 
-        if isinstance(self.x, Residual):
-            return Crops(z, rows, finish, self.x.explained, self.setup.window[1:])
+        if self.options.kind == "residual":
+            explained = self.x.explained if isinstance(self.x, Residual) else None
+            return Crops(z, rows, finish, explained, self.setup.window[1:])
         return Batches(z, rows, finish)
 
     def encode_y(self, y: Tensor) -> Tensor:
         """(batch, *y) in physical units -> (batch, *self.y.shape)."""
+        if self._placed:
+            return places(self.x.shape[1:], y.device).expand(len(y), -1, -1, -1)
         if not self.model.conditional:
             return y.new_zeros(len(y), 1)
         problem = self.context.problem

@@ -72,7 +72,19 @@ class Representation(nn.Module):
     def encode(self, values: Tensor) -> Tensor:
         """(batch, *x) in physical units -> (batch, *shape)."""
         inverse = torch.where(self.scale > 0, 1 / self.scale, 0)
-        return (values.reshape(-1, *self.mean.shape) - self.mean).mul_(inverse)
+        centred = self.warp(values).reshape(-1, *self.mean.shape) - self.mean
+        return self.project(centred.mul_(inverse))
+
+    def warp(self, values: Tensor) -> Tensor:
+        """What is done to each value before it is standardised."""
+        return values
+
+    def unwarp(self, values: Tensor) -> Tensor:
+        return values
+
+    def project(self, standard: Tensor) -> Tensor:
+        """What is done after."""
+        return standard
 
     def decode(self, z: Tensor) -> Tensor:
         """(batch, *shape) -> (batch, *mean.shape) in physical units."""
@@ -84,7 +96,7 @@ class Representation(nn.Module):
 
     def unscale(self, standard: Tensor) -> Tensor:
         """The second half."""
-        return torch.addcmul(self.mean, standard.reshape(-1, *self.mean.shape), self.scale)
+        return self.unwarp(self.mean.addcmul(standard.reshape(-1, *self.mean.shape), self.scale))
 
 
 class Logarithmic(Representation):
@@ -92,11 +104,11 @@ class Logarithmic(Representation):
 
     floor: Tensor
 
-    def encode(self, values: Tensor) -> Tensor:
-        return super().encode(values.clamp_min(self.floor).log())
+    def warp(self, values: Tensor) -> Tensor:
+        return values.clamp_min(self.floor).log()
 
-    def unscale(self, standard: Tensor) -> Tensor:
-        return super().unscale(standard).exp()
+    def unwarp(self, values: Tensor) -> Tensor:
+        return values.exp()
 
 
 class Subspace(Representation):
@@ -109,8 +121,8 @@ class Subspace(Representation):
     basis: Tensor
     gain: Tensor
 
-    def encode(self, values: Tensor) -> Tensor:
-        return super().encode(values).flatten(1) @ self.basis * self.gain
+    def project(self, standard: Tensor) -> Tensor:
+        return standard.flatten(1) @ self.basis * self.gain
 
     def unproject(self, z: Tensor) -> Tensor:
         return z / self.gain @ self.basis.T
@@ -138,6 +150,7 @@ class Candidates:
 
     def __init__(self, x: Tensor, y: Tensor | None, private: bool = False) -> None:
         self.x, self.private, self.is_field = as_channels(x), private, x.ndim > 2
+        self.is_prior = y is None
         on_grid = self.is_field and y is not None and y.ndim > 2 and y.shape[-2:] == x.shape[-2:]
         self.y = as_channels(y) if on_grid and y is not None else None
 
@@ -162,6 +175,10 @@ class Candidates:
             if network == "dense" or self.y is None:
                 raise InputError("A residual needs a U-Net, and a y or features on the grid of x.")
             return self._residual
+        if name == "stationary":
+            if network == "dense" or (self.y is None and not self.is_prior):
+                raise InputError("Crops need a U-Net, and any y or features on the grid of x.")
+            return Representation.stationary(self.x)
         if name == "subspace":
             variances, axes = self._axes[0][:MAX_RANK], self._axes[1][:, :MAX_RANK]
             gain = variances.mean().rsqrt()
@@ -204,7 +221,7 @@ class Candidates:
 
 
 def represent_y(
-    problem: ProblemView, y: Tensor, clean: Tensor | None, x: Representation
+    problem: ProblemView, y: Tensor, clean: Tensor | None, x: Representation, crops: bool = False
 ) -> Representation:
     """A field where y lies on the grid of a field z. Otherwise a short vector: y on its principal
     axes, each weighted by its share of signal, so that axes of mere noise stay quiet.
@@ -212,10 +229,11 @@ def represent_y(
     Args:
         y: (pair, ...), the measurements or their features.
         clean: The same without noise, if that is known.
+        crops: Whether the network learns from crops.
     """
     y = as_channels(y)
     if y.ndim == 4 and y.shape[2:] == x.shape[1:]:
-        stationary = problem.private or isinstance(x, Residual)
+        stationary = problem.private or crops
         return (Representation.stationary if stationary else Representation.standard)(y)
     if clean is not None and isinstance(problem.noise, GaussianNoise):
         sd = y.new_tensor(problem.noise.sd).expand(clean.shape[1:])

@@ -29,12 +29,13 @@ def laplace(
     candidates = latents.sample_prior(CANDIDATES, rng)
     centre, sd = candidates.mean(0), candidates.std(0)
     low, high, size = (latents.low - centre) / sd, (latents.high - centre) / sd, len(sd)
+    step = np.maximum(STEP, latents.resolution / sd)
 
     def minimise(residuals: Callable[[np.ndarray], np.ndarray], t: np.ndarray) -> OptimizeResult:
         @lru_cache(maxsize=1)
         def linearise(point: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
             """Residuals and their Jacobian, from one batch. A Gaussian stands in for the prior."""
-            steps = np.where(np.add(point, STEP) < high, STEP, -STEP)
+            steps = np.where(point + step < high, step, -step)
             points = np.vstack([point, point + np.diag(steps)])
             values = np.hstack([residuals(centre + sd * points), points])
             return values[0], (values[1:] - values[0]).T / steps

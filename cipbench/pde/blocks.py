@@ -9,7 +9,6 @@ Their inverses are kept in float32, and each solve is refined once in float64, a
 """
 
 from functools import cache
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +16,7 @@ from torch import Tensor
 
 from cipbench.interfaces.constant import Constant
 from cipbench.pde.equation import Equation
+from cipbench.support.operators import Solved
 
 CHUNK_VALUES = 2**28  # of the inverses that are made at once
 
@@ -38,8 +38,8 @@ def _solve(equation: Equation, G: Tensor) -> Tensor:
     # Two half cells in series, between each cell and the next to its east or south.
     east = 2 * h[1:-1] / (w[:-1] / G[:, 1:-1, :-1] + w[1:] / G[:, 1:-1, 1:])
     south = 2 * w[1:-1] / (h[:-1] / G[:, :-1, 1:-1] + h[1:] / G[:, 1:, 1:-1])
-    u = _Solve.apply(east, south, h[1:-1] * w[1:-1], equation)[:, top : top + size, side:]
-    return torch.stack([u.real, u.imag], 1) if u.is_complex() else u[:, None]
+    u = Solved.apply(_joined(east, south), _Factored(equation, h[1:-1] * w[1:-1]))
+    return u[..., top : top + size, side:]
 
 
 @cache
@@ -70,8 +70,7 @@ class _Matrix:
         """(batch, rows, columns), real or complex as the matrix is."""
         size = right.abs().amax((1, 2), keepdim=True) + 1e-300  # into float32's range
         u = self._sweep(right := right / size)
-        across, down = _steps(u)
-        inflow = (self._east * across).diff(dim=2) + (self._south * down).diff(dim=1)
+        inflow = _inflow((self._east, self._south), _steps(u))
         return (u + self._sweep(right + inflow + self._mass * u)) * size
 
     def _sweep(self, right: Tensor) -> Tensor:
@@ -85,28 +84,47 @@ class _Matrix:
         return torch.stack(rows, 1)[..., 0].to(right.dtype)
 
 
-class _Solve(torch.autograd.Function):
-    """By symmetry, the factors that give u also give the adjoint."""
+class _Factored:
+    """From the `_joined` conductances to u (batch, part, rows, columns). By symmetry, the factors
+    that give u also give both derivatives."""
 
-    @staticmethod
-    def forward(
-        context: Any, east: Tensor, south: Tensor, areas: Tensor, equation: Equation
-    ) -> Tensor:
-        matrix = _Matrix(east, south, mass := equation.mass * areas)
+    def __init__(self, equation: Equation, areas: Tensor) -> None:
+        self._equation, self._areas = equation, areas
+
+    def solve(self, values: Tensor) -> Tensor:
+        equation, areas, (east, south) = self._equation, self._areas, self._faces(values)
+        self._matrix = _Matrix(east, south, mass := equation.mass * areas)
         driven = F.pad(equation.east_value * east[..., -1:], (areas.shape[1] - 1, 0))
-        u = matrix.solve((driven + equation.source * areas).to(mass.dtype))
-        context.matrix, context.east_value = matrix, equation.east_value
-        context.save_for_backward(u)
-        return u
+        u = self._matrix.solve((driven + equation.source * areas).to(mass.dtype))
+        self._steps = _steps(u)
+        self._steps[0][..., -1] += equation.east_value
+        return _parts(u)
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, weights: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def tangent(self, step: Tensor) -> Tensor:
+        return _parts(self._matrix.solve(_inflow(self._faces(step), self._steps)))
+
+    def adjoint(self, weights: Tensor) -> Tensor:
         """d loss / dT = -Re[(u_N - u_P) (v_N - v_P)] on each face, with v the adjoint field."""
-        across, down = _steps(*context.saved_tensors)
-        across[..., -1] += context.east_value
-        adjoint = _steps(context.matrix.solve(weights.conj()))
-        return -(across * adjoint[0]).real, -(down * adjoint[1]).real, None, None
+        real, *imaginary = weights.unbind(1)
+        v = self._matrix.solve(torch.complex(real, -imaginary[0]) if imaginary else real)
+        return -_joined(*((a * b).real for a, b in zip(self._steps, _steps(v), strict=True)))
+
+    def _faces(self, joined: Tensor) -> tuple[Tensor, Tensor]:
+        rows, columns = self._areas.shape
+        east, south = joined.tensor_split([rows * (columns + 1)], 1)
+        return east.unflatten(1, (rows, -1)), south.unflatten(1, (-1, columns))
+
+
+def _joined(east: Tensor, south: Tensor) -> Tensor:
+    return torch.cat([east.flatten(1), south.flatten(1)], 1)
+
+
+def _parts(u: Tensor) -> Tensor:
+    return torch.stack([u.real, u.imag] if u.is_complex() else [u], 1)
+
+
+def _inflow(conductances: tuple[Tensor, Tensor], steps: tuple[Tensor, Tensor]) -> Tensor:
+    return (conductances[0] * steps[0]).diff(dim=2) + (conductances[1] * steps[1]).diff(dim=1)
 
 
 def _steps(u: Tensor) -> tuple[Tensor, Tensor]:

@@ -36,11 +36,12 @@ class Equation:
     above: tuple[int, ...] = ()
 
     def solve(self, G: Tensor) -> Tensor:
-        """(batch, size, size) -> u (batch, part, size, size), differentiable, on its device."""
+        """(batch, size, size) -> (batch, part, size, size) on its device; differentiable once."""
         if G.is_cpu:
-            from cipbench.pde.solver import Solve
+            from cipbench.pde.solver import Factored
+            from cipbench.support.operators import Solved
 
-            return Solve.apply(self, G)
+            return Solved.apply(G, Factored(self, keep=G.requires_grad))
         from cipbench.pde.blocks import solve
 
         return solve(self, G)

@@ -1,11 +1,12 @@
-"""The solve and its adjoint on a CPU, for batches of any size, on every core."""
+"""The solve, its tangent and its adjoint on a CPU, for batches of any size, on every core."""
 
+import math
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from cipbench.pde import ldl, stencils
 from cipbench.pde.equation import Equation
 from cipbench.pde.lanes import LANES, aligned_zeros
 from cipbench.support.errors import InputError
+
+KEPT_VALUES = 2**21  # of u, for which a batch's factors are kept; they take about 250 MB
 
 
 class Workspace:
@@ -41,6 +44,7 @@ class Workspace:
 
         self._assemble = bound("assemble", G=self.G, out=self.scratch)
         self._gradient = bound("gradient", G=self.G, out=self.scratch, u=self.u, v=self.v)
+        self._tangent = bound("tangent", G=self.G, out=self.scratch, u=self.u, source=self.source)
         self._residuals = [
             bound("residual", u=unknown, source=self.source, out=self.residual)
             for unknown in (self.u, self.v)
@@ -48,10 +52,7 @@ class Workspace:
 
     def forward(self, G: np.ndarray) -> np.ndarray:
         equation, (rows, columns), self._solved = self.equation, self.equation.window, None
-        self.G[rows, columns] = _in_lanes(G)
-        self.G[rows, : columns.start] = self.G[rows, columns.start, None]
-        self.G[rows, -1] = self.G[rows, -2]
-        self.G[: rows.start], self.G[rows.stop :] = self.G[rows.start], self.G[rows.stop - 1]
+        self._pad(G, self.G)
         self._assemble()
         flat = (self.T.reshape(-1, LANES), self.scratch.reshape(-1, LANES))
         ldl.factorise(self.pattern, *flat, self.factor, self.work)
@@ -62,10 +63,18 @@ class Workspace:
         self.u[0, :, -1], self._solved = equation.east_value, G.copy()
         return np.moveaxis(self.u[:, rows, columns, : len(G)], -1, 0)
 
+    def tangent(self, G: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """The derivative of forward(G) along `step`."""
+        self._factor(G)
+        size = np.abs(step / G).max((1, 2), keepdims=True) + 1e-300  # into float32's range
+        self._pad(step / size, self.scratch)
+        self._tangent()
+        self._solve(self.v, self._residuals[1])
+        return np.moveaxis(self.v[:, *self.equation.window, : len(G)], -1, 0) * size[:, None]
+
     def gradient(self, G: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Of sum(weights * forward(G)). By symmetry the same factor gives the adjoint."""
-        if self._solved is None or not np.array_equal(G, self._solved):
-            self.forward(G)
+        self._factor(G)
         size = np.abs(weights).max((1, 2, 3), keepdims=True) + 1e-300  # into float32's range
         (rows, columns), self.source[:] = self.equation.window, 0
         self.source[:, rows, columns] = _in_lanes(weights / size)
@@ -78,6 +87,18 @@ class Workspace:
         cells[rows.stop - 1] += cells[rows.stop : -1].sum(0)
         cells[rows, columns.start] += cells[rows, 1 : columns.start].sum(1)
         return np.moveaxis(cells[rows, columns, : len(G)], -1, 0) * size[:, 0]
+
+    def _factor(self, G: np.ndarray) -> None:
+        if self._solved is None or not np.array_equal(G, self._solved):
+            self.forward(G)
+
+    def _pad(self, fields: np.ndarray, cells: np.ndarray) -> None:
+        """Fill the whole grid, by repeating the window's edges."""
+        rows, columns = self.equation.window
+        cells[rows, columns] = _in_lanes(fields)
+        cells[rows, : columns.start] = cells[rows, columns.start, None]
+        cells[rows, -1] = cells[rows, -2]
+        cells[: rows.start], cells[rows.stop :] = cells[rows.start], cells[rows.stop - 1]
 
     def _solve(self, u: np.ndarray, update_residual: Callable[[], None]) -> None:
         """Solve in float32, then refine once against the residual in float64."""
@@ -98,7 +119,9 @@ def _in_lanes(batch: np.ndarray) -> np.ndarray:
 
 class _Workspaces(threading.local):
     def __init__(self) -> None:
-        self.of = lru_cache(maxsize=4)(Workspace)
+        self.of: Callable[[Equation], dict[int, Workspace]] = lru_cache(maxsize=4)(
+            lambda equation: defaultdict(lambda: Workspace(equation))
+        )
 
 
 _workspaces = _Workspaces()
@@ -114,12 +137,18 @@ def _in_groups(
     work: Callable[..., np.ndarray],
     shape: tuple[int, ...],
     *batches: np.ndarray,
+    keep: bool = False,
 ) -> np.ndarray:
+    """With `keep`, each group has its own workspace, so that derivatives find its factor there."""
     result = np.empty((len(batches[0]), *shape, equation.size, equation.size))
     threads, flushing = torch.get_num_threads(), sys.float_info.min / 2 == 0
 
+    keep = keep and len(result) * equation.parts * math.prod(equation.shape) <= KEPT_VALUES
+    own = _workspaces.of(equation)
+
     def group(start: int) -> None:
-        rows, workspace = slice(start, start + LANES), _workspaces.of(equation)
+        rows = slice(start, start + LANES)
+        workspace = own[start] if keep else _workspaces.of(equation)[0]
         result[rows] = work(workspace, *(batch[rows] for batch in batches))
 
     starts = range(0, len(result), LANES)
@@ -134,7 +163,7 @@ def _in_groups(
     return result
 
 
-def solve(equation: Equation, G: np.ndarray) -> np.ndarray:
+def solve(equation: Equation, G: np.ndarray, keep: bool = False) -> np.ndarray:
     """As `Equation.solve`, for arrays."""
     if G.shape[1:] != (size := equation.size, size):
         raise InputError(f"Fields have shape {G.shape}; expected (batch, {size}, {size}).")
@@ -144,24 +173,30 @@ def solve(equation: Equation, G: np.ndarray) -> np.ndarray:
             f"The {equation.coefficient} must be positive and finite, not NaN, zero or negative, "
             f"but field {field} has {G[field, *place]} at {tuple(place)}."
         )
-    return _in_groups(equation, Workspace.forward, (equation.parts,), G)
+    return _in_groups(equation, Workspace.forward, (equation.parts,), G, keep=keep)
 
 
-class Solve(torch.autograd.Function):
-    """`solve` for tensors on the CPU."""
+class Factored:
+    """`solve` for tensors on the CPU, and its derivatives there."""
 
-    @staticmethod
-    def forward(context: Any, equation: Equation, G: torch.Tensor) -> torch.Tensor:
-        context.equation = equation
-        context.save_for_backward(G)
-        return torch.from_numpy(solve(equation, _array(G))).to(G)
+    def __init__(self, equation: Equation, keep: bool) -> None:
+        self._equation, self._keep = equation, keep
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, weights: torch.Tensor) -> tuple[None, torch.Tensor]:
-        [G] = context.saved_tensors
-        gradient = _in_groups(context.equation, Workspace.gradient, (), _array(G), _array(weights))
-        return None, torch.from_numpy(gradient).to(G)
+    def solve(self, values: torch.Tensor) -> torch.Tensor:
+        self._G = _array(values)
+        return torch.from_numpy(solve(self._equation, self._G, self._keep)).to(values)
+
+    def tangent(self, step: torch.Tensor) -> torch.Tensor:
+        return self._derivative(Workspace.tangent, (self._equation.parts,), step)
+
+    def adjoint(self, weights: torch.Tensor) -> torch.Tensor:
+        return self._derivative(Workspace.gradient, (), weights)
+
+    def _derivative(
+        self, work: Callable[..., np.ndarray], shape: tuple[int, ...], given: torch.Tensor
+    ) -> torch.Tensor:
+        found = _in_groups(self._equation, work, shape, self._G, _array(given), keep=self._keep)
+        return torch.from_numpy(found).to(given)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

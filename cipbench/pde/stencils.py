@@ -95,6 +95,16 @@ def _equations(devito: Any, equation: Equation) -> dict[str, list[Any]]:
         real, *imaginary = ((u[i](*step) - u[i]()) * (v[i](*step) - v[i]()) for i in parts)
         return (sum(imaginary) - real) * T**2 * aspect(step, 0) / (2 * G() ** 2)
 
+    def driven(part: int) -> Any:
+        """The source of the change in u that a change `out` in G makes: dT (u_N - u_P)."""
+        return sum(
+            T**2
+            * (aspect(step, 0) * out() / G() ** 2 + aspect(step, 1) * out(*step) / G(*step) ** 2)
+            * (u[part](*step) - u[part]())
+            / 2
+            for T, step in faces
+        )
+
     Eq = devito.Eq
     return {
         "assemble": [
@@ -102,5 +112,6 @@ def _equations(devito: Any, equation: Equation) -> dict[str, list[Any]]:
             Eq(out(), sum(T for T, _ in faces)),
         ],
         "residual": [Eq(result[part](), balance(part)) for part in parts],
+        "tangent": [Eq(source[part](), driven(part)) for part in parts],
         "gradient": [Eq(out(), sum(sensitivity(T, step) for T, step in faces))],
     }

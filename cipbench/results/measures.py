@@ -17,6 +17,7 @@ ASSUMED = {"crps": 0.02, "score": 0.005, "std_error": 0.05, "spread_skill": 0.03
 ASSUMED |= {"solves": 0.05, "time": 0.1}
 SHORTEST_TIME = 1.0  # seconds; less is mostly noise
 COUNTED = {"flops": "FLOPs", "forward_solves": "solves", "adjoint_solves": "adjoint solves"}
+COUNTED |= {"tangent_solves": "tangent solves"}
 UNKNOWN = Change(0.0, math.inf, math.inf)
 
 

@@ -44,6 +44,17 @@ class Csgm(LearnedMethod):
         return ScoreModel
 
 
+class FlowMatching(Csgm):
+    """Conditional flow matching: the score model, with other weights and levels."""
+
+    name = "flow-matching"
+
+    def model_class(self) -> type[Model]:
+        from cipbench_csgm.flow import FlowModel
+
+        return FlowModel
+
+
 class CsgmFast(LearnedMethod):
     """The score model distilled to two network evaluations."""
 
@@ -108,4 +119,4 @@ class CsgmNcsn(LearnedMethod):
 
 @hookimpl
 def cipbench_methods() -> list[type[Method]]:
-    return [Csgm, CsgmFast, CsgmNcsn]
+    return [Csgm, FlowMatching, CsgmFast, CsgmNcsn]

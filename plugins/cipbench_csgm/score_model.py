@@ -29,14 +29,17 @@ class ScoreModel(Model):
         self.register_buffer("sigma_max", torch.ones(()))
 
     def learn(self, batches: Batches, trainer: Trainer) -> None:
-        def loss(z: Tensor, y: Tensor, generator: Generator) -> Tensor:
-            typical, block = self.options.sigma_typical, self.options.block_loss
-            return self.denoiser.loss(z, y, typical, generator, block)
-
         generator = trainer.generator()
         some = [batches.draw(32, generator)[0] for _ in range(8)]
         self.sigma_max.copy_(Denoiser.largest_sigma(torch.cat(some)))
-        trainer.minimise(self.denoiser, loss, batches, self.mean_recipe())
+        trainer.minimise(self.denoiser, self.loss, batches, self.mean_recipe())
+
+    def loss(self, z: Tensor, y: Tensor, generator: Generator) -> Tensor:
+        typical, block = self.options.sigma_typical, self.options.block_loss
+        return self.denoiser.loss(z, y, typical, generator, block)
+
+    def sigmas(self, sampling: Csgm.SampleOptions) -> list[float]:
+        return self.denoiser.path.times(float(self.sigma_max), sampling.sigma_min, sampling.steps)
 
     def mean_recipe(self) -> Recipe:
         return Recipe(weight_decay=self.options.weight_decay)
@@ -54,7 +57,6 @@ class ScoreModel(Model):
         def denoise(z: Tensor, sigma: Tensor, context: Tensor = each) -> Tensor:
             return self.counted(self.denoiser, z, sigma, context)
 
-        sigmas = self.denoiser.path.times(float(self.sigma_max), sampling.sigma_min, sampling.steps)
         # Noise around zero would pull every draw towards the prior's mean.
         mean = denoise(torch.zeros_like(noise[: len(context)]), self.sigma_max[None], context)
-        return dpm_solver(denoise, per_draw(mean, len(noise)) + noise, sigmas)
+        return dpm_solver(denoise, per_draw(mean, len(noise)) + noise, self.sigmas(sampling))

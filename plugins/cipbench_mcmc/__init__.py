@@ -1,9 +1,10 @@
-"""MCMC as a method: it knows the log density and the measurement, and nothing else."""
+"""Methods that know the log density of the latents and the measurement, and nothing else."""
 
 import numpy as np
 
 from cipbench import Method, hookimpl
 from cipbench.mcmc.options import McmcOptions
+from cipbench_mcmc.laplace import Laplace
 
 
 class Mcmc(Method):
@@ -30,4 +31,4 @@ class Mcmc(Method):
 
 @hookimpl
 def cipbench_methods() -> list[type[Method]]:
-    return [Mcmc]
+    return [Mcmc, Laplace]

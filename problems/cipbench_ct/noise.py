@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +31,13 @@ class PoissonNoise(Noise):
     def log_likelihood(self, clean: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         # Measured from a perfect fit, so that float32 keeps the digits that matter.
         return (y.xlogy(clean / y.clamp_min(1)) - (clean - y)).flatten(1).sum(1) / self.gain
+
+    def misfit(self, y: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+        """In the logarithm, which is linear in the image. Given n counts, the log of their rate has
+        the mean digamma(n) and the variance trigamma(n), and is close to Gaussian."""
+        counts = (y / self.gain).clamp_min(1)
+        mean, weight = counts.digamma() + math.log(self.gain), counts.polygamma(1).rsqrt()
+        return lambda clean: (clean.clamp_min(1e-18).log() - mean) * weight
 
     def scaled(self, scale: float) -> Noise:
         return PoissonNoise(self.gain * scale**2)

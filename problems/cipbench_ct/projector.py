@@ -4,7 +4,8 @@ A square has eight symmetries, so an eighth of the rays, applied to eight turned
 image, give the whole sinogram. That keeps the matrix for 512 views of 512 pixels at 300 MB.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import product
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cipbench.support.operators import Linear
 from cipbench_ct.strips import strip_matrix
 
 CHUNK_PIXELS = {"cpu": 2**18, "cuda": 2**24}  # on a CPU the copies should stay in the cache
@@ -33,10 +35,13 @@ class Projector:
 
     def project(self, images: Tensor) -> Tensor:
         """(batch, size, size) -> (batch, views, size)."""
-        return _Linear.apply(images, self._project, self._backproject)
+        return Linear.apply(images, *self._maps())
 
     def backproject(self, sinograms: Tensor) -> Tensor:
-        return _Linear.apply(sinograms, self._backproject, self._project)
+        return Linear.apply(sinograms, *self._maps()[::-1])
+
+    def _maps(self) -> list[Callable[[Tensor], Tensor]]:
+        return [partial(_in_chunks, one) for one in (self._project, self._backproject)]
 
     def _project(self, images: Tensor) -> Tensor:
         grid = images.permute(1, 2, 0).contiguous()
@@ -101,15 +106,6 @@ def _flip(grid: Tensor, *flips: bool) -> Tensor:
     return grid.flip([axis for axis, flip in enumerate(flips) if flip]) if any(flips) else grid
 
 
-class _Linear(torch.autograd.Function):
-    """A linear map applied in chunks, whose gradient is its adjoint."""
-
-    @staticmethod
-    def forward(context: Any, values: Tensor, operator: Any, adjoint: Any) -> Tensor:
-        context.maps = adjoint, operator
-        count = max(CHUNK_PIXELS[values.device.type] // values.shape[-1] ** 2, 4)
-        return torch.cat([operator(chunk) for chunk in values.split(count)]).contiguous()
-
-    @staticmethod
-    def backward(context: Any, weights: Tensor) -> tuple[Tensor, None, None]:
-        return _Linear.apply(weights, *context.maps), None, None
+def _in_chunks(operator: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    count = max(CHUNK_PIXELS[values.device.type] // values.shape[-1] ** 2, 4)
+    return torch.cat([operator(chunk) for chunk in values.split(count)]).contiguous()

@@ -68,7 +68,8 @@ class Darcy(Problem):
 
     def offers(self) -> frozenset[str]:
         """Without Devito, stored pairs can still be trained on and scored."""
-        solves = {"forward", "log_likelihood", "latents", "latent_gradient", "reference"}
+        solves = {"forward", "log_likelihood", "latents", "latent_gradient", "latent_misfit"}
+        solves.add("reference")
         return super().offers() - (set() if find_spec("devito") else solves)
 
 

@@ -47,6 +47,11 @@ class Heat(Problem):
         E = PROPAGATOR.like(x)
         return E @ x @ E.T
 
+    def denoise(self, x: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        from cipbench_heat.denoiser import denoise
+
+        return denoise(x, sigma)
+
     def reference(self, y: np.ndarray, noise_scale: float = 1.0) -> Posterior | None:
         return ExactPosterior(y, noise_scale) if noise_scale >= LEAST_NOISE else None
 

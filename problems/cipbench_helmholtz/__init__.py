@@ -46,7 +46,7 @@ class Helmholtz(Problem):
 
     def offers(self) -> frozenset[str]:
         """Without Devito, stored pairs can still be trained on and scored."""
-        solves = {"forward", "log_likelihood", "latents"}
+        solves = {"forward", "log_likelihood", "latents", "latent_misfit"}
         return super().offers() - (set() if find_spec("devito") else solves)
 
     def certifies(self) -> bool:

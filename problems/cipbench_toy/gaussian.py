@@ -27,6 +27,9 @@ class GaussianLatents(Latents):
     def log_likelihood(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.sum((z - y) ** 2, axis=1) / (-2 * VARIANCE)
 
+    def residuals(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (z - y) / VARIANCE**0.5
+
     def scaled(self, scale: float, problem: Problem) -> Latents:
         return Tempered(self, scale)
 
@@ -58,6 +61,9 @@ class Gaussian(Problem):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x.clone()
+
+    def denoise(self, x: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        return x * VARIANCE / (VARIANCE + sigma[:, None] ** 2)
 
     def reference(self, y: np.ndarray, noise_scale: float = 1.0) -> Posterior:
         return GaussianPosterior(y, noise_scale)

@@ -10,7 +10,7 @@ from cipbench.registry import registry
 from cipbench.runs.data import simulate_arrays
 from cipbench.runs.plan import plan_task
 from cipbench.scores.built_in import BUILT_IN
-from helpers import LEARNED, SIMULATED, simulate
+from helpers import GUIDED, LEARNED, SIMULATED, simulate
 from timing import at_both_sizes, fitted, note_sizes, training_pairs
 
 METHODS = registry().methods
@@ -32,7 +32,8 @@ def few_steps(method, batch):
             "cgan": {"method.mean_network": 0.5, "method.examples": 16 * batch},
             "direct": {},
             "diffusion-prior": {},
-            "dps": {"method.steps": 4},
+            "flow-matching": {"method.mean_network": 0.5},
+            **{name: {"method.steps": 4} for name in GUIDED},
         }[method]
     )
 

@@ -84,7 +84,10 @@ def test_a_prior_is_trained_once_and_charged_to_each_row():
     guided = smoke("gaussian", "dps", {"method.examples": 2000})
     assert guided["counts"]["train"] == prior["counts"]["train"]
     assert len(set(Path(".cipbench/fits").iterdir()) - fits) == 1  # its own, which is empty
-    assert len((ROOT / "plugins/cipbench_dps/__init__.py").read_text().splitlines()) < 80
+    smoke("gaussian", "mmps", {"method.examples": 2000})
+    assert len(set(Path(".cipbench/fits").iterdir()) - fits) == 2
+    files = ROOT.glob("plugins/cipbench_guided/*.py")
+    assert max(len(file.read_text().splitlines()) for file in files) < 85
 
 
 class Mixing(cipbench.DifferentiableLatents):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cipbench
-from helpers import LEARNED, brief, plan, smoke, supported
+from helpers import GUIDED, LEARNED, brief, plan, smoke, supported
 
 pytestmark = pytest.mark.cuda
 
@@ -42,7 +42,7 @@ def test_each_problem_and_method_once(problem, method):
     run_then_move(problem, method, brief(method))
 
 
-@pytest.mark.parametrize("method", sorted({*LEARNED, "sbi"} - {"dps"}))
+@pytest.mark.parametrize("method", sorted({*LEARNED, "sbi"} - {*GUIDED}))
 def test_a_file_of_pairs(method):
     x, noise = np.random.default_rng(0).standard_normal((2, 200, 16, 20))
     np.savez("pairs.npz", x=x, y=x + 0.2 * noise)

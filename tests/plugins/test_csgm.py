@@ -21,7 +21,8 @@ from cipbench.learning.networks.blocks import Design
 from cipbench.learning.networks.network import DenseNet
 from cipbench.learning.training import trainer as training
 from cipbench.learning.training.state import TrainingState
-from helpers import smoke
+from helpers import fit_in_memory, plan, smoke
+from timing import training_pairs
 
 
 @pytest.mark.parametrize("path", [VarianceExploding(), LinearPath()])
@@ -75,6 +76,23 @@ def test_csgm_recovers_the_gaussian_posterior(precision):
     assert np.sqrt(np.mean((draws.mean(1) - y / 2) ** 2)) < 0.1 * 0.05**0.5
     for case in draws:
         assert np.cov(case.T) / 0.05 == pytest.approx(np.eye(10), abs=0.15)
+
+
+def test_flow_matching_has_the_papers_loss_and_learns_the_gaussian_posterior():
+    fit = {"method.examples": 150_000, "method.width": 64, "method.depth": 2, "method.steps": 16}
+    cell = plan("gaussian", "flow-matching", settings=fit | {"method.precision": "float32"})
+    method = fit_in_memory(cell, training_pairs("gaussian", 10_000))
+    draws = method.sample(np.full(10, 0.4, np.float32), 2000, np.random.default_rng(0))
+    assert (draws.mean(), draws.var(0).mean()) == pytest.approx((0.2, 0.05), rel=0.15)
+
+    model, (z, y) = method.pipeline.model, torch.randn(2, 50, 10)
+    generator, unit = torch.Generator().manual_seed(0), model.options.sigma_typical
+    t = torch.special.ndtr(torch.randn(50, 1, generator=generator)).clamp(1e-3, 1 - 1e-3)
+    e = unit * torch.randn(50, 10, generator=generator)
+    mixed, context = (1 - t) * z + t * e, model.denoiser.network.embed(y)
+    velocity = (mixed - model.denoiser(mixed / (1 - t), (unit * t / (1 - t))[:, 0], context)) / t
+    expected = (velocity - (e - z)).square().mean().item()
+    assert model.loss(z, y, generator.manual_seed(0)).item() == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_unet_learns_from_the_measurement():

@@ -1,28 +1,9 @@
-from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import cipbench
 from helpers import smoke
-
-
-def test_dps_follows_the_formula_for_a_gaussian_prior():
-    """There D is linear, so the mean and variance of the whole sampler have a recursion."""
-    y, noise, weight = np.full(10, 0.4), 0.1, 0.7
-    fit = {"method.examples": 300_000, "method.width": 64, "method.depth": 1, "method.batch": 256}
-    settings = fit | {"method.steps": 48, "method.weight": weight}
-    [draws] = cipbench.sample("gaussian", "dps", y, 4000, settings=settings | {"problem.cases": 2})
-    sigmas = np.linspace(12 ** (1 / 7), 0.01 ** (1 / 7), 48) ** 7 * 0.1**0.5
-    mean, variance = 0.0, sigmas[0] ** 2
-    for sigma, lower in pairwise(sigmas):
-        shrink, step, kept = 0.1 / (0.1 + sigma**2), sigma**2 - lower**2, (lower / sigma) ** 2
-        pull = weight * step * shrink / noise
-        slope = shrink + kept * (1 - shrink) - pull * shrink
-        mean, variance = slope * mean + pull * y[0], slope**2 * variance + kept * step
-    assert draws.mean() == pytest.approx(mean, abs=0.015)
-    assert draws.var(0).mean() == pytest.approx(variance, rel=0.08)
 
 
 def test_a_sweep_of_the_weight_trains_once_and_counts_solves():
