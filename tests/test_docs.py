@@ -10,7 +10,7 @@ import cipbench
 from cipbench.diffusion import paths
 from cipbench.registry import registry
 from cipbench.store.records import read_records
-from helpers import GUIDED, ROOT
+from helpers import GUIDED, ROOT, plan
 from publish import pages
 from publish.sources import Sources
 
@@ -86,6 +86,17 @@ def test_every_cell_of_the_published_suites_has_one_record():
 def test_the_guides_examples_are_short(name, lines):
     [code] = (code for code in EXAMPLES.values() if f"class {name}(" in code)
     assert len(code.splitlines()) < lines
+
+
+def test_each_sampler_had_four_trials_and_its_preset_is_the_best():
+    trials = cipbench.plan_suite(ROOT / "baselines/suites/tuning.yaml")
+    counts, lines = Counter((t["problem"], t["method"]) for t in trials), Sources(ROOT / "baselines").lines("tuning")
+    assert counts == {(line["problem"], line["method"]): 4 for line in lines}
+    for line in lines:
+        problem, label = line["problem"], f"{line['method']} {line['best trial']}"
+        [best] = (t["settings"] for t in trials if (t["problem"], t["label"]) == (problem, label))
+        tuned, preset = (plan(problem, line["method"], "cpu", one) for one in (best, {}))
+        assert tuned.sample_options == preset.sample_options, label
 
 
 def test_the_examples_in_docstrings_hold():

@@ -30,6 +30,7 @@ class ProblemChecks:
                 "noise": self.fresh_noise_is_like_the_simulated_noise,
                 "features": self.features_lie_on_the_grid_of_x,
                 "log_likelihood": self.the_likelihood_agrees_with_the_simulator,
+                "denoiser": self.the_denoiser_is_the_mean_of_the_simulated_x,
                 "latents": self.the_latent_density_agrees_with_the_simulator,
             }
             for offer, check in optional.items():
@@ -132,6 +133,21 @@ class ProblemChecks:
         require_agreement(
             "log_likelihood", density, pairs.x, pairs.y, np.roll(pairs.x, 1, 0) - pairs.x
         )
+
+    def the_denoiser_is_the_mean_of_the_simulated_x(self) -> None:
+        """Its error is then uncorrelated with anything that is made from the noisy x."""
+        x = np.asarray(self.problem.simulate(Cases("train", range(MANY))).x, float)
+        centre, rng = x.mean(0), stream("check")
+        for sigma in x.var(0).mean() ** 0.5 * np.array([1.0, 8.0]):
+            noisy = x + sigma * rng.standard_normal(x.shape)
+            denoised = self.problem.denoise(torch.tensor(noisy), torch.tensor([sigma])).numpy()
+            for made in (denoised, noisy):
+                products = ((x - denoised) * (made - centre)).reshape(MANY, -1).sum(1)
+                require(
+                    abs(products.mean()) <= UNLIKELY * products.std() / MANY**0.5,
+                    f"`denoise` is not the mean of x given x + noise of sd {sigma:.3g}. Give it the "
+                    "simulator's prior, in physical units.",
+                )
 
     def the_latent_density_agrees_with_the_simulator(self) -> None:
         latents = self.problem.latents

@@ -9,8 +9,9 @@ import cipbench
 from helpers import GUIDED, ROOT
 
 STORE, SUITE = ROOT / ".cipbench/guided", ROOT / "baselines/suites/tuning.yaml"
-PROBLEMS, METHODS = ("heat", "darcy", "helmholtz", "ct"), (*GUIDED, "es-mda", "laplace")
-CELLS = [*((p, m) for p in PROBLEMS for m in METHODS), ("heat", "flow-matching")]
+CASES = {"heat": 64, "darcy": 16, "helmholtz": 32, "ct": 8}  # the first of the test cases
+METHODS = (*GUIDED, "es-mda", "laplace")
+CELLS = [*((p, m) for p in CASES for m in METHODS), ("heat", "flow-matching")]
 ROWS = [*((p, m, None) for p, m in CELLS), *(("heat", m, "exact-prior") for m in GUIDED)]
 
 
@@ -39,7 +40,9 @@ def test_tuning(benchmark, problem, method):
 
 @pytest.mark.parametrize(("problem", "method", "prior"), ROWS)
 def test_guided_rows(benchmark, problem, method, prior):
-    arguments = {"settings": {"method.prior": prior} if prior else {}, "store": STORE}
+    settings = {"problem.cases": CASES[problem]}
+    settings |= {"method.prior": prior, "problem.draws": 16} if prior else {}
+    arguments = {"settings": settings, "store": STORE}
     [record] = benchmark.pedantic(cipbench.run, (problem, method), arguments)
     sizes, counts = record["options"]["problem"], record["counts"]["sample"]
     each, values = sizes["cases"] * sizes["draws"], record["per_case"]["excess_crps"]
@@ -52,6 +55,7 @@ def test_guided_rows(benchmark, problem, method, prior):
         ** 0.5,
         "excess misfit": record["metrics"]["excess_misfit"],
         "nRMSE": record["metrics"]["nrmse"],
+        "cases": sizes["cases"],
         "draws": sizes["draws"],
         "evaluations a draw": round((counts["network_evaluations"] or 0) / each),
         "solves a draw": round(sum(n for name, n in counts.items() if "solves" in name) / each),
@@ -67,7 +71,7 @@ def test_against_azula(benchmark, problem):
 
     def trial(method, **options):
         settings = {f"method.{key}": value for key, value in options.items()}
-        settings |= {"problem.cases": 8 if problem == "darcy" else 32, "problem.draws": 32}
+        settings |= {"problem.cases": 4 if problem == "darcy" else 32, "problem.draws": 32}
         [record] = cipbench.run(problem, method, settings=settings, split="validation", store=STORE)
         rate = settings["problem.cases"] * 32 / record["seconds"]["sample"]
         print(record["label"], options, excess(record), rate)
@@ -75,7 +79,7 @@ def test_against_azula(benchmark, problem):
 
     def trials(method, solvers):
         iterations = (1, 2) if problem == "heat" else (4, 8)
-        grid = ((n, k, solver) for n in (12, 24, 48) for k in iterations for solver in solvers)
+        grid = ((n, k, solver) for n in (8, 16, 32) for k in iterations for solver in solvers)
         return [trial(method, steps=n, iterations=k, **solver) for n, k, solver in grid]
 
     theirs = trials(AzulaMmps, [{"sampler": "ddpm"}, {"sampler": "multistep"}])

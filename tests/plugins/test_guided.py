@@ -185,6 +185,15 @@ def test_heats_denoiser_is_the_weighted_mean_over_a_fine_grid_of_rectangles():
     assert np.abs(sharp.numpy() - pool).max() < 0.03
 
 
+@pytest.mark.parametrize("factor", [1.0, 1.5, 0.6])
+def test_check_tells_a_wrong_denoiser(factor):
+    class Scaled(mixture.Mixture):
+        def denoise(self, x, sigma):
+            return super().denoise(x, factor * sigma)
+
+    assert ("`denoise` is not the mean" in str(cipbench.check(problem=Scaled))) == (factor != 1)
+
+
 def test_the_sde_solver_is_of_second_order():
     def error(steps):
         sigmas = np.geomspace(30, 0.02, steps).tolist()

@@ -25,6 +25,14 @@ def test_every_method_takes_every_part(method):
     )
 
 
+def test_a_conditional_model_learns_a_stationary_field_from_crops():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200, 16, 16))
+    np.savez("p.npz", x=x, y=x + 0.1 * noise)
+    options = {"representation": "stationary", "crop": 8, "examples": 8000, "batch": 32, "width": 8}
+    settings = BRIEF | {f"method.{key}": value for key, value in options.items()}
+    assert smoke("pairs", "direct", settings | {"problem.path": "p.npz"})["metrics"]["nrmse"] < 0.3
+
+
 @pytest.mark.parametrize(("problem", "method"), [("gaussian", "csgm"), ("heat", "direct")])
 def test_a_mean_network_and_its_spread_with_a_dense_network(problem, method):
     settings = {"method.mean_network": 0.9, "method.examples": 40_000, "problem.cases": 64}
@@ -54,6 +62,7 @@ def test_former_names_are_the_same_options():
         ("heat", "csgm", {"representation": "logarithmic"}, "positive x"),
         ("heat", "csgm", {"representation": "subspace", "network": "unet"}, "needs a field"),
         ("gaussian", "csgm", {"representation": "residual"}, "on the grid of x"),
+        ("gaussian", "csgm", {"representation": "stationary"}, "Crops need a U-Net"),
         ("gaussian", "dps", {"mean_network": 0.5}, "does not see y"),
         ("gaussian", "dps", {"prior": "csgm"}, "needs a DiffusionPrior"),
         ("gaussian", "dps", {"wieght": 1}, "Did you mean 'weight'"),
