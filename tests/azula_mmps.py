@@ -29,6 +29,7 @@ class Flat(Denoiser):
 
 class AzulaMmps(GuidedSampler):
     name = "azula-mmps"
+    builds_on = "diffusion-prior"
 
     class SampleOptions(LevelOptions):
         iterations: int = 1

@@ -90,7 +90,10 @@ def test_the_guides_examples_are_short(name, lines):
 
 def test_each_sampler_had_four_trials_and_its_preset_is_the_best():
     trials = cipbench.plan_suite(ROOT / "baselines/suites/tuning.yaml")
-    counts, lines = Counter((t["problem"], t["method"]) for t in trials), Sources(ROOT / "baselines").lines("tuning")
+    counts, lines = (
+        Counter((t["problem"], t["method"]) for t in trials),
+        Sources(ROOT / "baselines").lines("tuning"),
+    )
     assert counts == {(line["problem"], line["method"]): 4 for line in lines}
     for line in lines:
         problem, label = line["problem"], f"{line['method']} {line['best trial']}"

@@ -145,8 +145,8 @@ class ProblemChecks:
                 products = ((x - denoised) * (made - centre)).reshape(MANY, -1).sum(1)
                 require(
                     abs(products.mean()) <= UNLIKELY * products.std() / MANY**0.5,
-                    f"`denoise` is not the mean of x given x + noise of sd {sigma:.3g}. Give it the "
-                    "simulator's prior, in physical units.",
+                    f"`denoise` is not the mean of x given x + noise of sd {sigma:.3g}. Give it "
+                    "the simulator's prior, in physical units.",
                 )
 
     def the_latent_density_agrees_with_the_simulator(self) -> None:

@@ -26,24 +26,26 @@ PILOTS = 16  # draws in a round
 
 class GuidedSampler(Method):
     """Draws from the posterior with the `DiffusionPrior` in `base`, which is fitted once for all
-    such samplers and charged to each. An option that the sampler lacks goes to it.
+    such samplers and charged to each. Name that in `builds_on`.
+    An option that the sampler lacks goes to it.
 
     Every x here is a batch of whole fields in the prior's units.
     """
 
     base: DiffusionPrior
     base_type = DiffusionPrior
-    builds_on = "diffusion-prior"
     needs = frozenset({"forward", "log_likelihood"})
     SampleOptions = LevelOptions
     _pool: tuple[Tensor, Tensor] | None = None  # what this case's next run starts from
 
     class FitOptions(Options):
-        prior: str = auto("the method whose denoiser is guided; if null, diffusion-prior")
+        prior: str = auto("the method whose denoiser is guided; if null, the one it builds on")
 
     @classmethod
     def base_name(cls, fit_options: Options) -> str | None:
-        return dict(fit_options).get("prior") or cls.builds_on
+        if not (name := dict(fit_options).get("prior") or cls.builds_on):
+            raise InputError(f"'{cls.name}' has no prior. Name one in its `builds_on`.")
+        return name
 
     @abstractmethod
     def draw(self, y: Tensor, count: int, generator: Generator) -> Tensor:

@@ -21,6 +21,7 @@ class Daps(GuidedSampler):
     """Denoises fully, fits the data, and adds less noise back each time."""
 
     name = "daps"
+    builds_on = "diffusion-prior"
     needs = GuidedSampler.needs | {"noise"}
     presets = {"smoke": {"steps": 6, "iterations": 2}}
 

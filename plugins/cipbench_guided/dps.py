@@ -20,6 +20,7 @@ class Dps(GuidedSampler):
     """A diffusion prior, pushed towards y along the gradient of the likelihood."""
 
     name = "dps"
+    builds_on = "diffusion-prior"
     presets = {"smoke": {"steps": 8}}
 
     class SampleOptions(LevelOptions):

@@ -23,6 +23,7 @@ class Mmps(GuidedSampler):
     """Conditions the denoiser on y, as if what it is unsure of were Gaussian."""
 
     name = "mmps"
+    builds_on = "diffusion-prior"
     needs = GuidedSampler.needs | {"noise"}
     presets = {"smoke": {"steps": 6, "iterations": 2}}
 

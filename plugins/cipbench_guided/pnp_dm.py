@@ -20,6 +20,7 @@ class PnpDm(GuidedSampler):
     """A split Gibbs sampler, which draws from the data and from the prior in turn."""
 
     name = "pnp-dm"
+    builds_on = "diffusion-prior"
     needs = GuidedSampler.needs | {"noise"}
     presets = {"smoke": {"steps": 6, "iterations": 2, "sde_steps": 2}}
 

@@ -21,6 +21,7 @@ class Tds(GuidedSampler):
     """Guided particles, weighted and resampled so that the guidance leaves no bias."""
 
     name = "tds"
+    builds_on = "diffusion-prior"
     presets = {"smoke": {"steps": 6, "particles": 2}}
 
     class SampleOptions(LevelOptions):

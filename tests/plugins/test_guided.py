@@ -1,5 +1,6 @@
 """Guided samplers over exact denoisers, against posteriors that have a closed form."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -9,8 +10,9 @@ from scipy.stats import wasserstein_distance
 
 import cipbench
 import mixture
-from cipbench.diffusion import DiffusionPrior, dpm_solver
+from cipbench.diffusion import DiffusionPrior, GuidedSampler, dpm_solver
 from cipbench.interfaces.meter import Meter
+from cipbench.support.files import write_weights
 from cipbench_heat import Heat
 from cipbench_heat.prior import plateau, ramp
 from helpers import fit_in_memory, plan, simulate, smoke
@@ -257,6 +259,31 @@ def test_the_learned_prior_is_near_the_exact_one_in_the_same_units():
         x = (0.1 + sigma**2) ** 0.5 * torch.randn(500, 10, generator=generator)
         error = prior.decode(prior.denoise(prior.encode(x), sigma)) - x * 0.1 / (0.1 + sigma**2)
         assert error.std() < 0.03
+
+
+def test_a_subspace_prior_of_format_1_keeps_the_levels_that_it_was_trained_with(tmp_path):
+    then = {"method.examples": 2000, "method.sigma_data": 0.05, "method.sigma_min": 0.1}
+    pairs = training_pairs("heat", 600, "smoke")
+    old = fit_in_memory(plan("heat", "diffusion-prior", settings=then), pairs)
+    weights = {
+        re.sub(r"^([xy])\.", r"\1_code.", name.removeprefix("model.")): value.numpy()
+        for name, value in old.pipeline.state_dict().items()
+    }
+    write_weights(tmp_path, weights)  # and no options
+    (opened := plan("heat", "diffusion-prior").create(Meter())).load(tmp_path)
+    x = torch.tensor(pairs.x[:2])
+    assert torch.equal(opened.denoise(x, 0.1), old.denoise(x, 0.1))
+    assert opened.sigma_range == old.sigma_range
+
+
+def test_a_sampler_with_no_prior_is_refused():
+    class Bare(GuidedSampler):
+        name = "bare"
+
+        def draw(self, y, count, generator): ...
+
+    with pytest.raises(cipbench.InputError, match="builds_on"):
+        plan("gaussian", Bare)
 
 
 def test_an_outside_prior_may_have_units_of_its_own():
