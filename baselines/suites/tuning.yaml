@@ -1,5 +1,5 @@
 # Four trials of each sampler on each problem's validation cases. The best is its preset there.
-# About 45 minutes of one core, beyond the priors. No trial's test row would take over 20 minutes.
+# About 70 minutes of one core, beyond the priors. Trials are sized for test rows of 20 minutes.
 split: validation
 threads: 1
 problems:
