@@ -29,7 +29,7 @@ methods:
     options:
       <<: &search {candidates: 1024, rounds: 4, first_level: [7, 12], last_level: 0.1, steps: 16}
       steps: 48
-      weight: [3e-4, 1.5e-3]
+      weight: [0.0003, 0.0015]
   - name: daps
     problems: helmholtz
     options: {<<: *search, ode_steps: 2, iterations: 3, last_level: 0.03, widening: [1, 4]}

@@ -233,7 +233,7 @@ def represent_y(
     """
     y = as_channels(y)
     if y.ndim == 4 and y.shape[2:] == x.shape[1:]:
-        stationary = problem.private or crops
+        stationary = problem.private or crops or isinstance(x, Residual)
         return (Representation.stationary if stationary else Representation.standard)(y)
     if clean is not None and isinstance(problem.noise, GaussianNoise):
         sd = y.new_tensor(problem.noise.sd).expand(clean.shape[1:])

@@ -18,7 +18,7 @@ MOST_OPERATIONS = {
     ("heat", "cwgan"): [505],
     ("heat", "cgan"): [445],
     ("heat", "direct"): [90, 135],
-    ("heat", "diffusion-prior"): [190],
+    ("heat", "diffusion-prior"): [210],  # with the weights of `balance`
     ("helmholtz", "csgm-fast"): [270, 480, 690],
     ("helmholtz", "cwgan"): [270, 1100],
     ("ct", "csgm"): [200, 375],
