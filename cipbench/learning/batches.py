@@ -27,7 +27,7 @@ class Batches:
 
     def hold_out(self) -> tuple[Self, Self]:
         """The pairs to train on, and a few on which to watch for overfitting."""
-        count = min(max(int(HELD_OUT_SHARE * len(self.z)), 2), HELD_OUT_MOST, len(self.z) // 4)
+        count = held_out_count(len(self.z))
         return self.part(slice(None, -count)), self.part(slice(-count, None))
 
     def part(self, rows: slice) -> Self:
@@ -70,6 +70,15 @@ class CaseGenerators(Generator):
         together = cls()
         together.each = each
         return together
+
+
+def held_out_count(pairs: int) -> int:
+    return min(max(int(HELD_OUT_SHARE * pairs), 2), HELD_OUT_MOST, pairs // 4)
+
+
+def evenly(count: int, among: int, device: torch.device) -> Tensor:
+    """That many row numbers, which repeat if there are fewer rows."""
+    return torch.arange(count, device=device) * among // count
 
 
 def normal(shape: tuple[int, ...], generator: Generator) -> Tensor:

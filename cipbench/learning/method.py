@@ -200,6 +200,7 @@ class LearnedMethod(Method):
         if not is_field:
             values["spread_bands"] = min(values["spread_bands"], 1)
             values["local_scale"] &= not self.model_class().unprojected
+        values["regions"] *= is_field and values["local_scale"]
         if not values["mean_network"]:
             values |= PLAIN_MEAN | {"spread_bands": 0}
         if values["precision"] == "auto":

@@ -14,14 +14,14 @@ Defaults = Mapping[str, Mapping[str, Any]]
 
 DENSE = {"examples": 3_000_000, "batch": 256, "learning_rate": 2e-3, "width": 128, "depth": 3}
 UNET = {"examples": 700_000, "batch": 64, "learning_rate": 3e-3, "width": 16, "depth": 1}
-PLAIN_MEAN = {"local_scale": False, "mean_loss": "squares", "spread_bands": 1}
+PLAIN_MEAN = {"local_scale": False, "mean_loss": "squares", "spread_bands": 1, "regions": 0.0}
 DENSE_PARTS = PLAIN_MEAN | {"crop": 0, "mean_network": 0.0}
 UNET_PARTS = {"mean_network": 0.0, "local_scale": True, "mean_loss": "bands", "spread_bands": 3}
 DEFAULTS: Defaults = {
     "vector": DENSE | DENSE_PARTS,
     "subspace": DENSE | DENSE_PARTS | {"batch": 512, "width": 256},
-    "field": UNET | UNET_PARTS | {"crop": 0},
-    "residual": UNET | UNET_PARTS | {"crop": 48},
+    "field": UNET | UNET_PARTS | {"crop": 0, "regions": 0.0},
+    "residual": UNET | UNET_PARTS | {"crop": 48, "regions": 0.2},
     "latents": {"local_scale": True, "mean_loss": "bands"},
 }
 
@@ -62,6 +62,7 @@ class LearningOptions(BudgetOptions):
     mean_loss: Literal["squares", "bands"] = auto("what the mean network minimises")
     local_scale: bool = auto("the mean network also predicts the size of each value's error")
     spread_bands: int = auto("rescaled around a mean network", ge=0, le=3)
+    regions: float = auto("the budget's share for calibrating contrasts of regions", ge=0, lt=1)
     mask_layers: int = Field(0, ge=0, le=16, description="of the head that outputs a field itself")
     block_loss: float = Field(0.0, ge=0, description="the weight of 4 x 4 means in a field's loss")
 
@@ -77,7 +78,7 @@ class LearningOptions(BudgetOptions):
     def described(self) -> str:
         """For the note under a table."""
         network = "dense network" if self.network == "dense" else "U-Net"
-        parts = ("mean_network", "spread_bands", "mask_layers", "block_loss")
+        parts = ("mean_network", "spread_bands", "regions", "mask_layers", "block_loss")
         used = [f"{name}={value:g}" for name in parts if (value := getattr(self, name))]
         used += ["mean_loss=bands"] * (self.mean_loss == "bands") + [
             "local_scale"

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from cipbench.interfaces.noise import GaussianNoise
 from cipbench.learning.batches import Batches, CaseGenerators, Crops, normal, per_draw, places
 from cipbench.learning.mean_network import MeanNetwork, beside
 from cipbench.learning.model import Model, Setup
+from cipbench.learning.regions import Centre, Example, Regions
 from cipbench.learning.representations import Representation, Residual, Subspace
 from cipbench.learning.training.team import Team
 from cipbench.learning.training.trainer import Trainer, autocast, seeded
@@ -57,6 +59,7 @@ class Pipeline(nn.Module):
         self.setup = setup = Setup(options, x, y_shape, context)
         self.mean_network = self.new_mean_network() if options.mean_network else None
         self.model = model(self.mean_network.setup_around() if self.mean_network else setup)
+        self.regions = Regions() if options.regions else None
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -74,14 +77,26 @@ class Pipeline(nn.Module):
         self, batches: Batches, measure: Measure, trainer: Trainer, sampling: Any, has_mean: bool
     ) -> None:
         """`sampling` are the options that the spread is matched with. With `has_mean`, the mean
-        network is already trained, and the model gets the whole budget. `measure` serves a
-        pipeline that runs the physics."""
+        network and any regions are already trained, and the model gets the whole budget."""
         if not (mean := self.mean_network):
             return self.model.learn(batches, replace(trainer, pure=self.model.pure))
-        if not has_mean:
-            first, trainer = trainer.split(self.options.mean_network)
-            mean.learn(batches, replace(first, pure=mean.pure), self.model.mean_recipe())
-        return self.learn_around(mean, mean.residuals(batches, trainer), trainer, sampling)
+        if has_mean:
+            return self.learn_around(mean, mean.residuals(batches, trainer), trainer, sampling)
+        trainer, last = trainer.split(1 - self.options.regions)
+        first, trainer = trainer.split(self.options.mean_network)
+        mean.learn(batches, replace(first, pure=mean.pure), self.model.mean_recipe())
+        self.learn_around(mean, mean.residuals(batches, trainer), trainer, sampling)
+        if not self.regions:
+            return None
+        generator = last.generator()
+
+        def example(rows: Tensor) -> Example:
+            given = self.encode_y(measure(rows, generator))
+            estimate = self.estimate(given)
+            drawn = self.draw(given, estimate, len(rows), generator, sampling)
+            return Example(self.centre(given, estimate), batches.z[rows], drawn)
+
+        return self.regions.learn(example, batches.z, last)
 
     def learn_around(
         self, mean: MeanNetwork, residuals: Batches, trainer: Trainer, sampling: Any
@@ -138,7 +153,9 @@ class Pipeline(nn.Module):
 
         def some(cases: slice, count: int, generator: Generator) -> Tensor:
             given = encoded[cases]
-            z = self.draw(given, self.estimate(given), count, generator, sampling)
+            estimate = self.estimate(given)
+            z = self.draw(given, estimate, count, generator, sampling)
+            z = self.calibrated(z, self.centre(given, estimate)) if self.regions else z
             return self.decode(z, y[cases], generator)
 
         size, pure = (
@@ -170,6 +187,18 @@ class Pipeline(nn.Module):
             lift = self.x.unproject if self.model.unprojected else lambda z: z
             z = self.mean_network.around(estimate, z, lift)
         return z + per_draw(self.x.explained(given), count) if isinstance(self.x, Residual) else z
+
+    def centre(self, given: Tensor, estimate: Tensor | None) -> Centre:
+        """Of the draws around a mean network with a local scale."""
+        assert estimate is not None
+        mean, log_scale = estimate.chunk(2, 1)
+        explained = self.x.explained(given) if isinstance(self.x, Residual) else 0 * mean
+        return Centre(mean + explained, log_scale.exp(), explained)
+
+    def calibrated(self, z: Tensor, centre: Centre) -> Tensor:
+        assert self.regions
+        network = partial(self.model.counted, self.regions.network, whole=False)
+        return self.regions(z, centre, network)
 
     def decode(self, z: Tensor, y: Tensor, generator: Generator) -> Tensor:
         """(count, *x) in physical units. Latents need their one case's y (1, *y), and randomness

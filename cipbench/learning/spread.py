@@ -35,20 +35,29 @@ def matching_factors(true: Tensor, drawn: Tensor, count: int, scale: Tensor | No
             half-width of the 90% interval, and not the root mean square. Such residuals have a few
             huge values, where the scale was far too small, and those would widen everything.
     """
-    every = slice(None, None, true.numel() // MOST_VALUES * 2 + 1)  # an odd step meets each column
 
     def sizes(residuals: Tensor) -> Tensor:
         values = bands(residuals, count).flatten(0, -2)
         if scale is None:
             return values.square().mean(0).sqrt()
-        # Places that hardly vary, such as air, may be most of a field, and would decide for it all.
-        weights = scale / (scale + scale.mean()) if scale.ndim > 2 else torch.ones_like(scale)
-        values, order = values[every].abs().sort(0)
-        below = weights.flatten()[every].double()[order].cumsum(0)
-        return values.gather(0, (below < LEVEL * below[-1]).sum(0, keepdim=True))[0]
+        weights = varying(scale) if scale.ndim > 2 else torch.ones_like(scale)
+        return quantile(values.abs(), weights, LEVEL)
 
     wanted, factors = sizes(true), true.new_ones(count)
     for _ in range(ROUNDS if count > 1 else 1):
         found = sizes(rescaled(drawn, factors))
         factors = factors * torch.where(found > 0, wanted / found, 1)
     return factors
+
+
+def varying(scale: Tensor) -> Tensor:
+    """Weights against places that hardly vary, such as air, which may be most of a field."""
+    return scale / (scale + scale.mean())
+
+
+def quantile(values: Tensor, weights: Tensor, level: float) -> Tensor:
+    """Of each column of `values` (place, column), with a weight for each place."""
+    every = slice(None, None, len(values) // MOST_VALUES * 2 + 1)  # an odd step meets each column
+    values, order = values[every].sort(0)
+    below = weights.flatten()[every].double()[order].cumsum(0)
+    return values.gather(0, (below < level * below[-1]).sum(0, keepdim=True))[0]

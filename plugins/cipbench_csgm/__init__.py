@@ -30,7 +30,7 @@ class Csgm(LearnedMethod):
         "subspace": {"weight_decay": 0.0}
         | {"sigma_typical": 1.0, "sigma_data": 0.05, "steps": 12, "sigma_min": 0.1},
         "field": ON_A_GRID | {"examples": 680_000, "mean_network": 0.8, "sigma_typical": 1.5},
-        "residual": ON_A_GRID | {"examples": 900_000, "mean_network": 0.75, "sigma_typical": 2.0},
+        "residual": ON_A_GRID | {"examples": 1_050_000, "mean_network": 0.75, "sigma_typical": 2.0},
         "latents": {"examples": 600_000, "batch": 64, "mean_network": 0.7, "sigma_typical": 0.7}
         | {"weight_decay": 0.15, "steps": 16, "sigma_min": 0.01},
     }
@@ -73,7 +73,7 @@ class CsgmPhysics(Csgm):
     defaults = {
         **Csgm.defaults,
         "field": {**Csgm.defaults["field"], "examples": 240_000, "stages": 3},
-        "residual": {**Csgm.defaults["residual"], "examples": 480_000, "mean_network": 0.9}
+        "residual": {**Csgm.defaults["residual"], "examples": 600_000, "mean_network": 0.9}
         | {"stages": 7, "batch": 32, "learning_rate": 4e-3, "weight_decay": 0.05},
         "latents": {**Csgm.defaults["latents"], "examples": 200_000},
         **{kind: {**Csgm.defaults[kind], "stages": 0} for kind in ("vector", "subspace")},

@@ -12,8 +12,10 @@ from torch import Generator, Tensor
 
 from cipbench import InputError
 from cipbench.learning import Batches, Trainer, spread
+from cipbench.learning.batches import evenly, held_out_count
 from cipbench.learning.mean_network import MeanNetwork
 from cipbench.learning.pipeline import Measure, Pipeline, in_chunks
+from cipbench.learning.regions import Centre, Example
 from cipbench.learning.representations import Residual
 from cipbench.learning.training.trainer import seeded
 from cipbench.support import haar
@@ -39,6 +41,7 @@ class Posterior:
     """What the draws of one measurement share."""
 
     misfit: Misfit
+    estimate: Tensor | None
     draw: Callable[[int, Generator], Tensor]
     correction: Correction | None
 
@@ -81,16 +84,24 @@ class PhysicsPipeline(Pipeline):
     def learn(
         self, batches: Batches, measure: Measure, trainer: Trainer, sampling: Any, has_mean: bool
     ) -> None:
-        if isinstance(cascade := self.mean_network, Cascade):
-            first, rest = trainer.split(self.options.mean_network)
-            pool, misfit = self._pool(batches, measure, trainer.generator()), partial(Misfit, self)
-            first, recipe = replace(first, pure=True), self.model.mean_recipe()
-            residuals = cascade.learn_stages(batches, pool, misfit, first, recipe)
-            self.learn_around(cascade, residuals, rest, sampling)
-        else:
+        if not isinstance(cascade := self.mean_network, Cascade):
             super().learn(batches, measure, trainer, sampling, has_mean)
-        self._choose_anchor(batches, measure, trainer.generator(), sampling)
-        self.context.meter.notes["anchor"] = ANCHORS[int(self.anchor)]
+            return self._choose_anchor(batches, measure, trainer.generator(), sampling)
+        trainer, last = trainer.split(1 - self.options.regions)
+        first, rest = trainer.split(self.options.mean_network)
+        (z, y), misfit = self._pool(batches, measure, trainer.generator()), partial(Misfit, self)
+        first, recipe = replace(first, pure=True), self.model.mean_recipe()
+        residuals = cascade.learn_stages(batches, (z, y), misfit, first, recipe)
+        self.learn_around(cascade, residuals, rest, sampling)
+        self._choose_anchor(batches, measure, generator := trainer.generator(), sampling)
+        anchor, estimates = ANCHORS[int(self.anchor)], residuals.y[:, : 2 * z.shape[1]]
+
+        def example(rows: Tensor) -> Example:
+            cases = self._posterior(y[rows], generator, sampling, anchor != "none", estimates[rows])
+            drawn = self._corrected(cases, cases.draw(len(rows), generator), anchor, generator)
+            return Example(self._centre(cases, anchor), cases.misfit.whole(z[rows]), drawn)
+
+        return self.regions.learn(example, z, last) if self.regions else None
 
     @torch.no_grad()
     def sample(
@@ -106,6 +117,7 @@ class PhysicsPipeline(Pipeline):
 
             def some(_: slice, count: int, generator: Generator) -> Tensor:
                 z = self._corrected(posterior, posterior.draw(count, generator), anchor, generator)
+                z = self.calibrated(z, self._centre(posterior, anchor)) if self.regions else z
                 return self.decode(z, y, generator)
 
             return in_chunks(some, draws, math.prod(self.x.shape), [rng], self.context)
@@ -123,7 +135,7 @@ class PhysicsPipeline(Pipeline):
         count = max(
             min(POOL_VALUES // batches.z[0].numel(), MOST_REPEATS * pairs, worth), FEWEST_PAIRS
         )
-        rows = torch.arange(count, device=device) * pairs // count
+        rows = evenly(count, pairs, device)
         z, y = batches.z[rows], measure(rows, generator)
         if isinstance(self.x, Residual):
             for part, given in zip(z.split(64), y.split(64), strict=True):
@@ -141,23 +153,34 @@ class PhysicsPipeline(Pipeline):
         return max((times[1] - times[0]) * self.options.stages / len(rows), 1e-9)
 
     def _posterior(
-        self, y: Tensor, generator: Generator, sampling: Any, corrects: bool
+        self,
+        y: Tensor,
+        generator: Generator,
+        sampling: Any,
+        corrects: bool,
+        estimate: Tensor | None = None,
     ) -> Posterior:
         misfit, mean = Misfit(self, y), self.mean_network
-        estimate = (
-            mean.estimate(misfit, generator)
-            if isinstance(mean, Cascade)
-            else self.estimate(misfit.encoded)
-        )
+        if not isinstance(mean, Cascade):
+            estimate = self.estimate(misfit.encoded)
+        elif estimate is None:
+            estimate = mean.estimate(misfit, generator)
         draw = partial(self.draw, misfit.encoded, estimate, sampling=sampling)
         if not corrects:
-            return Posterior(misfit, draw, None)
+            return Posterior(misfit, estimate, draw, None)
         if estimate is None or not isinstance(mean, Cascade):
-            return Posterior(misfit, draw, OfVector(misfit, draw(PILOTS, generator)))
+            return Posterior(misfit, estimate, draw, OfVector(misfit, draw(PILOTS, generator)))
         middle, log_scale = estimate.chunk(2, 1)
         centre, scale = misfit.whole(middle), log_scale.exp() * mean.seen_scale
         correction = OfField(misfit, centre, scale, self.options.iterations, generator)
-        return Posterior(misfit, draw, correction)
+        return Posterior(misfit, estimate, draw, correction)
+
+    def _centre(self, posterior: Posterior, anchor: str) -> Centre:
+        centre, field = (
+            self.centre(posterior.misfit.encoded, posterior.estimate),
+            posterior.correction,
+        )
+        return centre._replace(mean=field.centres[anchor]) if isinstance(field, OfField) else centre
 
     def _corrected(
         self, posterior: Posterior, z: Tensor, anchor: str, generator: Generator
@@ -189,9 +212,9 @@ class PhysicsPipeline(Pipeline):
     ) -> None:
         """A correction counts the data twice, which harms draws that fit already. So each is tried
         on held-out pairs, and one is taken only if it clearly beats having none."""
-        pairs, held, anchors = len(batches.z), len(batches.hold_out()[1].z), self.anchors
+        pairs, held, anchors = len(batches.z), held_out_count(len(batches.z)), self.anchors
         count = min(held, TRIAL_CASES)
-        rows = pairs - 1 - torch.arange(count, device=batches.z.device) * held // count
+        rows = pairs - 1 - evenly(count, held, batches.z.device)
         truths, cases = batches.z[rows].split(1), list[Posterior]()
         drawn: dict[str, list[Tensor]] = {name: [] for name in anchors}
         with progress("Trying corrections") as show:
@@ -216,7 +239,8 @@ class PhysicsPipeline(Pipeline):
             else:
                 found[name] = widened
         gains = [_clear_gain(found["none"], found[name]) for name in anchors]
-        self.anchor.fill_(gains.index(max(gains)))
+        self.anchor.fill_(best := gains.index(max(gains)))
+        self.context.meter.notes["anchor"] = anchors[best]
 
 
 def _clear_gain(before: Tensor, after: Tensor) -> float:

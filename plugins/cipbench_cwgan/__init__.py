@@ -21,7 +21,7 @@ def gan_defaults(**own: float) -> dict[str, dict[str, float]]:
         "vector": dense | own,
         "subspace": dense | own | {"examples": 4_000_000},
         "field": unet | own | {"examples": 604_000, "mean_network": 0.9},
-        "residual": unet | own | {"examples": 720_000, "mean_network": 0.81},
+        "residual": unet | own | {"examples": 900_000, "mean_network": 0.81},
     }
 
 
@@ -69,7 +69,7 @@ class Cgan(Gan):
     }
     defaults = gan_defaults(penalty=1.0, critic_steps=2, latent_size=32)
     # Instance normalisation learned on crops would be wrong for whole fields.
-    defaults["residual"] |= {"crop": 0, "batch": 4, "examples": 90_000}
+    defaults["residual"] |= {"crop": 0, "batch": 4, "examples": 112_000}
 
     def model_class(self) -> type[Model]:
         from cipbench_cwgan.cgan import FullPenaltyGan

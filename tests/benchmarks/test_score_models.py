@@ -34,12 +34,32 @@ ABLATIONS = [
     for name in ADDITIONS
     if p != "heat" or ("mean" not in name and "parts" not in name)
 ]
+CHANGES = {
+    "csgm": (
+        "learning_rate=0.007",
+        "weight_decay=0.6",
+        "batch=32",
+        "mean_loss=squares",
+        "representation=standard",
+        "pairs=48000",
+    ),
+    "cwgan": ("learning_rate=0.001", "penalty=1", "pilots=0"),
+    "cgan": ("learning_rate=0.001", "penalty=10", "pilots=0"),
+}
+TRIALS = [
+    (problem, method, change)
+    for problem in ("helmholtz", "ct")
+    for method in CHANGES
+    for change in ("", *CHANGES[method])
+    if (problem, method) != ("ct", "csgm")
+]
+SCORES = ("multiscale_crps", "excess_misfit", "nrmse", "spread_skill")
 
 
 def run(benchmark, problem, method, options, sizes, split="test"):
     settings = {f"method.{key}": value for key, value in options.items()}
     settings |= {f"problem.{key}": value for key, value in sizes.items()}
-    arguments = {"settings": settings, "store": STORE, "split": split}
+    arguments = {"settings": settings, "store": STORE, "split": split, "preset": "cpu"}
     [record] = benchmark.pedantic(cipbench.run, (problem, method), arguments)
     assert record["status"] == "ok", record["error"]
     return record
@@ -87,12 +107,12 @@ def test_ablation(benchmark, problem, addition):
     benchmark.extra_info["train s"] = record["seconds"]["train"]
 
 
-@pytest.mark.parametrize("pilots", [0, 16])
-@pytest.mark.parametrize("method", ["cgan", "cwgan"])
-@pytest.mark.parametrize("problem", ["helmholtz", "ct"])
-def test_gan_trials(benchmark, problem, method, pilots):
-    options = {"pilots": pilots, "seconds": 30, "mean_network": 0.5}
-    sizes = {"cases": 8, "draws": 16, "certify": 0}
+@pytest.mark.parametrize(("problem", "method", "change"), TRIALS)
+def test_trials(benchmark, problem, method, change):
+    options = {"budget_scale": 1 if method == "csgm" else 0.5, "cuda_graphs": True}
+    sizes = {"cases": 64 if problem == "helmholtz" else 16, "draws": 32, "certify": 0}
+    for key, _, value in (one.partition("=") for one in change.split()):
+        (sizes if key == "pairs" else options)[key] = value
     record = run(benchmark, problem, method, options, sizes, "validation")
-    benchmark.extra_info |= {"problem": problem, "method": method, "pilots": pilots}
-    benchmark.extra_info |= named(record, ("multiscale_crps", "spread_skill"))
+    benchmark.extra_info |= {"problem": problem, "method": method, "change": change or "none"}
+    benchmark.extra_info |= named(record, SCORES)
