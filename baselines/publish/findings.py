@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from cipbench.reports.tables import number
-from cipbench.results.identity import group
 from cipbench.results.ranking import Row
+from cipbench.results.winners import winners as winners_of
 from publish.sources import PROBLEMS, Line, Sources, seconds_a_draw
 
 HEADLINES = ("csgm", "csgm-physics", "mmps", "laplace", "sbi", "gaussian", "reference", "prior")
@@ -23,16 +23,13 @@ def headline(sources: Sources) -> list[Line]:
 
 
 def winners(sources: Sources) -> list[Line]:
-    lines = []
-    for problem in PROBLEMS:
-        ranked = [row for row in sources.published.of(problem)[0].rows if row.rank]
-        for track, rows in group(ranked, lambda row: row.track).items():
-            best, *rest = rows
-            lead = f"{'tied with' if best.tied else 'ahead of'} {rest[0].name}" if rest else "alone"
-            line = {"problem": problem, "track": track, "winner": best.name}
-            line |= {"excess CRPS": best.metrics["excess_crps"], "lead": lead}
-            lines.append(line | {"rows": len(rows)} | _times(best))
-    return lines
+    return [
+        {"problem": problem, "track": won.track, "winner": won.row.name, "excess CRPS": won.score}
+        | {"lead": won.verdict}
+        | _times(won.row)
+        for problem in PROBLEMS
+        for won in winners_of(sources.published.of(problem)[0])
+    ]
 
 
 def lesions(sources: Sources) -> list[Line]:

@@ -194,9 +194,10 @@ class Regions(nn.Module):
 
     @torch.no_grad()
     def _match_spread(self, example: Example) -> None:
-        """Until the 90% interval of each radius holds where it matters."""
+        """Widen each radius until its 90% interval holds. So few fields hold few spots, and so
+        those count for less here, and their chance never narrows an interval."""
         centre, features = example.centre, self._features(example.centre)
-        (mean, log_sd), weights = self._moments(features, self.network), _interest(features)
+        (mean, log_sd), weights = self._moments(features, self.network), _interest(features).sqrt()
 
         def sizes(z: Tensor) -> Tensor:
             contrasts = discs.contrasts(_residual(z, centre)).movedim(2, -1)
@@ -206,7 +207,7 @@ class Regions(nn.Module):
         wanted = sizes(example.truth)
         for _ in range(spread.ROUNDS):
             found = sizes(self._moved(example.drawn, centre, features, mean, log_sd))
-            self.factors *= torch.where(found > 0, wanted / found, 1)
+            self.factors.mul_(torch.where(found > 0, wanted / found, 1)).clamp_(1, MOST_CHANGE)
 
 
 def _interest(features: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The score models' curves, ablations and rows on real scans, and the GANs' trials."""
+"""The score models' curves and rows on real scans; and ablations and trials, which want a GPU."""
 
 import pytest
 
@@ -25,14 +25,16 @@ ADDITIONS = {
     "x itself": ("csgm", {"representation": "standard", "network": "unet", "mean_network": 0}),
     "+ representation": ("csgm", {"mean_network": 0}),
     "+ mean network": ("csgm", PLAIN_MEAN),
-    "+ its other parts": ("csgm", {}),
-    "+ physics": ("csgm-physics", {"stages": 3}),
+    "+ its other parts": ("csgm", {"regions": 0}),
+    "+ regions": ("csgm", {}),
+    "+ physics": ("csgm-physics", {}),
 }
 ABLATIONS = [
     (p, name)
     for p in PROBLEMS
     for name in ADDITIONS
     if p != "heat" or ("mean" not in name and "parts" not in name)
+    if p == "ct" or name != "+ regions"
 ]
 CHANGES = {
     "csgm": (
@@ -100,11 +102,13 @@ def test_held_out_patients(benchmark, check_data, method):
 @pytest.mark.parametrize(("problem", "addition"), ABLATIONS)
 def test_ablation(benchmark, problem, addition):
     method, options = ADDITIONS[addition]
-    sizes = {"cases": 32 if problem == "heat" else 8, "draws": 16, "certify": 0}
-    record = run(benchmark, problem, method, options | {"seconds": 30}, sizes, "validation")
-    scores = ("multiscale_crps", "excess_misfit", "nrmse", "spread_skill")
-    benchmark.extra_info |= {"problem": problem, "model": addition} | named(record, scores)
-    benchmark.extra_info["train s"] = record["seconds"]["train"]
+    if problem == "ct" and addition not in ("+ regions", "+ physics"):
+        # What the networks get beside `regions`, or as many pixels in whole fields.
+        options = options | {"examples": 120_000 if addition == "x itself" else 840_000}
+    sizes = {"cases": 16 if problem == "ct" else 64, "draws": 32, "certify": 0}
+    record = run(benchmark, problem, method, options | {"cuda_graphs": True}, sizes, "validation")
+    benchmark.extra_info |= {"problem": problem, "model": addition} | named(record, SCORES)
+    benchmark.extra_info["training TFLOP"] = record["counts"]["train"]["flops"] / 1e12
 
 
 @pytest.mark.parametrize(("problem", "method", "change"), TRIALS)
