@@ -12,7 +12,7 @@ from cipbench.results.identity import identify, problem_options
 from cipbench.store import published
 from cipbench.store.records import read_records
 from helpers import ROOT
-from publish import findings
+from publish import findings, ship
 from publish.sources import PROBLEMS, Sources
 
 RECORDS = read_records(published.FOLDER)
@@ -62,6 +62,23 @@ def test_each_cell_of_the_suite_has_one_record_or_is_listed_as_lacking():
         listed = [one.split()[0] for one in lacking.get(cell["problem"], "-").split(", ")]
         count = have[cell["problem"], cell["label"], cell["seed"]]
         assert count == 1 or (count == 0 and cell["label"] in listed), cell
+
+
+def test_the_records_that_bring_a_fit_are_those_of_the_published_fits():
+    bringing = [(r["problem"], r["method"]) for r in RECORDS if ship.brings_its_fit(r)]
+    assert sorted(bringing) == sorted(published.fits())
+
+
+@pytest.mark.parametrize(
+    ("method", "factor", "replaced"),
+    [("reference", 1, True), ("reference", 0.5, False), ("csgm", 0.5, True)],
+)
+def test_a_newer_record_is_shipped_unless_it_is_a_smaller_control(method, factor, replaced):
+    old = next(record for record in RECORDS if record["method"] == method)
+    new = copy.deepcopy(old) | {"created": "9999"}
+    new["options"]["problem"]["draws"] *= factor
+    assert ship.cell_of(new) == ship.cell_of(old)
+    assert (ship.replaces(new, old), ship.replaces(old, old)) == (replaced, False)
 
 
 @pytest.mark.parametrize(("problem", "method"), sorted(published.fits()))

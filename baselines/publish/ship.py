@@ -11,18 +11,19 @@ from safetensors.numpy import load, save
 import cipbench
 from cipbench.fitted.model import FAMILIARITY
 from cipbench.results.identity import problem_options, rows_of
+from cipbench.runs.plan import plan_task
 from cipbench.store import published
 from cipbench.store.entries import read_entry, write_manifest
 from cipbench.store.records import Record, read_records, write_record
 from publish.sources import ON_A_GPU
 
 FITS = ("csgm", "diffusion-prior")
+CONTROLS = ("reference", "prior", "fbp")
 
 
 def cell_of(record: Record) -> str:
-    sizes = problem_options(record) | {"draws": None}
     row = [record[key] for key in ("problem", "label", "preset", "seed")]
-    return json.dumps([*row, record["hardware"]["device"], sizes])
+    return json.dumps([*row, record["hardware"]["device"], _sizes(problem_options(record))])
 
 
 def ship(store: Path) -> None:
@@ -30,27 +31,43 @@ def ship(store: Path) -> None:
     first seed of the `FITS` at the `cpu` preset brings its model folder. A GPU's records have other
     budgets and cases, and stay out of the package."""
     folders = {"cpu": published.FOLDER, "cuda": ON_A_GPU}
-    earlier = {cell_of(r): r["id"] for folder in folders.values() for r in read_records(folder)}
+    earlier = {cell_of(r): r for folder in folders.values() for r in read_records(folder)}
     current = (record for row in rows_of(read_records(store)) for record in row.records)
     for record in sorted(current, key=lambda record: record["created"]):
-        about = record["status"], record["split"], record["versions"]["cipbench"]
-        if about != ("ok", "test", version("cipbench")) or "model" in record:
-            continue
-        if (old := earlier.get(cell_of(record))) == record["id"]:
+        if not replaces(record, old := earlier.get(cell_of(record))):
             continue
         record.pop("store", None)
         write_record(folder := folders[record["hardware"]["device"]], record)
-        earlier[cell_of(record)] = record["id"]
+        earlier[cell_of(record)] = record
         if old:
-            (folder / f"records/{old}.json").unlink()
-        is_first = (folder, record["preset"], record["seed"]) == (published.FOLDER, "cpu", 0)
-        if is_first and record["label"] in FITS and not _has_other_sizes(record):
+            (folder / f"records/{old['id']}.json").unlink()
+        if folder == published.FOLDER and brings_its_fit(record):
             _ship_fit(record["problem"], record["method"], store)
 
 
-def _has_other_sizes(record: Record) -> bool:
-    """As in the lesion suite, whose fits are those of the leaderboard."""
-    return "--set problem." in record["command"]
+def replaces(record: Record, old: Record | None) -> bool:
+    about = record["status"], record["split"], record["versions"]["cipbench"]
+    if about != ("ok", "test", version("cipbench")) or "model" in record:
+        return False
+    if not old or old["versions"]["cipbench"] != version("cipbench"):
+        return True
+    # A control runs again beside each method, with that method's draws. The fullest is kept.
+    more = problem_options(record)["draws"] - problem_options(old)["draws"]
+    if more and record["method"] in CONTROLS:
+        return bool(more > 0)
+    return record["created"] > old["created"]
+
+
+def brings_its_fit(record: Record) -> bool:
+    """Not in the lesion suite, whose fits are those of the leaderboard."""
+    if (record["preset"], record["seed"]) != ("cpu", 0) or record["label"] not in FITS:
+        return False
+    planned = plan_task(record["problem"], "cpu", {}).problem.recorded_options()
+    return _sizes(record["options"]["problem"]) == _sizes(planned)
+
+
+def _sizes(options: dict[str, Any]) -> dict[str, Any]:
+    return options | {"draws": None}
 
 
 def _ship_fit(problem: str, method: str, store: Path) -> None:
