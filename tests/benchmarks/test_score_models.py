@@ -1,4 +1,4 @@
-"""The score models' curves and rows on real scans; and ablations and trials, which want a GPU."""
+"""The score models' curves, ablations and rows on real scans, and the GANs' trials."""
 
 import pytest
 
@@ -21,47 +21,26 @@ POINTS = [
     *((NOISE, method, scale) for method in ("csgm", "mmps") for scale in (0.5, 1, 1.5, 2)),
 ]
 PLAIN_MEAN = {"mean_loss": "squares", "local_scale": False, "spread_bands": 1, "mask_layers": 0}
+BRIEFLY = {"seconds": 30, "regions": 0}  # too short a time to calibrate regions in
 ADDITIONS = {
     "x itself": ("csgm", {"representation": "standard", "network": "unet", "mean_network": 0}),
     "+ representation": ("csgm", {"mean_network": 0}),
     "+ mean network": ("csgm", PLAIN_MEAN),
-    "+ its other parts": ("csgm", {"regions": 0}),
-    "+ regions": ("csgm", {}),
-    "+ physics": ("csgm-physics", {}),
+    "+ its other parts": ("csgm", {}),
+    "+ physics": ("csgm-physics", {"stages": 3}),
 }
 ABLATIONS = [
     (p, name)
     for p in PROBLEMS
     for name in ADDITIONS
     if p != "heat" or ("mean" not in name and "parts" not in name)
-    if p == "ct" or name != "+ regions"
 ]
-CHANGES = {
-    "csgm": (
-        "learning_rate=0.007",
-        "weight_decay=0.6",
-        "batch=32",
-        "mean_loss=squares",
-        "representation=standard",
-        "pairs=48000",
-    ),
-    "cwgan": ("learning_rate=0.001", "penalty=1", "pilots=0"),
-    "cgan": ("learning_rate=0.001", "penalty=10", "pilots=0"),
-}
-TRIALS = [
-    (problem, method, change)
-    for problem in ("helmholtz", "ct")
-    for method in CHANGES
-    for change in ("", *CHANGES[method])
-    if (problem, method) != ("ct", "csgm")
-]
-SCORES = ("multiscale_crps", "excess_misfit", "nrmse", "spread_skill")
 
 
 def run(benchmark, problem, method, options, sizes, split="test"):
     settings = {f"method.{key}": value for key, value in options.items()}
     settings |= {f"problem.{key}": value for key, value in sizes.items()}
-    arguments = {"settings": settings, "store": STORE, "split": split, "preset": "cpu"}
+    arguments = {"settings": settings, "store": STORE, "split": split}
     [record] = benchmark.pedantic(cipbench.run, (problem, method), arguments)
     assert record["status"] == "ok", record["error"]
     return record
@@ -102,21 +81,19 @@ def test_held_out_patients(benchmark, check_data, method):
 @pytest.mark.parametrize(("problem", "addition"), ABLATIONS)
 def test_ablation(benchmark, problem, addition):
     method, options = ADDITIONS[addition]
-    if problem == "ct" and addition not in ("+ regions", "+ physics"):
-        # What the networks get beside `regions`, or as many pixels in whole fields.
-        options = options | {"examples": 120_000 if addition == "x itself" else 840_000}
-    sizes = {"cases": 16 if problem == "ct" else 64, "draws": 32, "certify": 0}
-    record = run(benchmark, problem, method, options | {"cuda_graphs": True}, sizes, "validation")
-    benchmark.extra_info |= {"problem": problem, "model": addition} | named(record, SCORES)
-    benchmark.extra_info["training TFLOP"] = record["counts"]["train"]["flops"] / 1e12
+    sizes = {"cases": 32 if problem == "heat" else 8, "draws": 16, "certify": 0}
+    record = run(benchmark, problem, method, options | BRIEFLY, sizes, "validation")
+    scores = ("multiscale_crps", "excess_misfit", "nrmse", "spread_skill")
+    benchmark.extra_info |= {"problem": problem, "model": addition} | named(record, scores)
+    benchmark.extra_info["train s"] = record["seconds"]["train"]
 
 
-@pytest.mark.parametrize(("problem", "method", "change"), TRIALS)
-def test_trials(benchmark, problem, method, change):
-    options = {"budget_scale": 1 if method == "csgm" else 0.5, "cuda_graphs": True}
-    sizes = {"cases": 64 if problem == "helmholtz" else 16, "draws": 32, "certify": 0}
-    for key, _, value in (one.partition("=") for one in change.split()):
-        (sizes if key == "pairs" else options)[key] = value
+@pytest.mark.parametrize("pilots", [0, 16])
+@pytest.mark.parametrize("method", ["cgan", "cwgan"])
+@pytest.mark.parametrize("problem", ["helmholtz", "ct"])
+def test_gan_trials(benchmark, problem, method, pilots):
+    options = BRIEFLY | {"pilots": pilots, "mean_network": 0.5}
+    sizes = {"cases": 8, "draws": 16, "certify": 0}
     record = run(benchmark, problem, method, options, sizes, "validation")
-    benchmark.extra_info |= {"problem": problem, "method": method, "change": change or "none"}
-    benchmark.extra_info |= named(record, SCORES)
+    benchmark.extra_info |= {"problem": problem, "method": method, "pilots": pilots}
+    benchmark.extra_info |= named(record, ("multiscale_crps", "spread_skill"))

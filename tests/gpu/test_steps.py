@@ -22,8 +22,8 @@ MOST_OPERATIONS = {
     ("heat", "diffusion-prior"): [210],  # with the weights of `balance`
     ("helmholtz", "csgm-fast"): [440, 480, 690],
     ("helmholtz", "cwgan"): [440, 1100],
-    ("ct", "csgm"): [320, 375],
-    ("ct", "cgan"): [320, 1165],
+    ("ct", "csgm"): [320, 375, 72],
+    ("ct", "cgan"): [320, 1165, 72],
     ("ct", "csgm-ncsn"): [1690],
 }
 
@@ -37,6 +37,8 @@ def small_fit(problem, method, steps, **options):
         own |= {"mean_network": 0.5} if halves and name != "direct" else {}
         own |= {"critic_steps": 1} if "gan" in name else {}
         own |= {"examples": 10 * steps, "mean_network": 0.8} if "gan" in name and halves else {}
+        if problem == "ct" and halves:
+            own |= {"regions": 0.5, "examples": 2 * own["examples"]}
         settings |= {f"{name}.{key}": value for key, value in own.items()}
     cell = plan(problem, method, settings=settings)
     return cell, Pairs(**simulate_arrays(cell.task.problem, "train"))
