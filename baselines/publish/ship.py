@@ -10,6 +10,7 @@ from safetensors.numpy import load, save
 
 import cipbench
 from cipbench.fitted.model import FAMILIARITY
+from cipbench.registry import registry
 from cipbench.results.identity import problem_options, rows_of
 from cipbench.runs.plan import plan_task
 from cipbench.store import published
@@ -18,7 +19,6 @@ from cipbench.store.records import Record, read_records, write_record
 from publish.sources import ON_A_GPU
 
 FITS = ("csgm", "diffusion-prior")
-CONTROLS = ("reference", "prior", "fbp")
 
 
 def cell_of(record: Record) -> str:
@@ -53,7 +53,7 @@ def replaces(record: Record, old: Record | None) -> bool:
         return True
     # A control runs again beside each method, with that method's draws. The fullest is kept.
     more = problem_options(record)["draws"] - problem_options(old)["draws"]
-    if more and record["method"] in CONTROLS:
+    if more and "anchor" in registry().method(record["method"]).traits:
         return bool(more > 0)
     return record["created"] > old["created"]
 

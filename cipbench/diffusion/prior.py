@@ -80,8 +80,8 @@ class DiffusionPrior(Method):
         holds that many fields at once."""
         from cipbench.learning.pipeline import in_chunks
 
-        def some(_: slice, count: int, generator: Generator) -> Tensor:
+        def some(count: int, generator: Generator) -> Tensor:
             return self.decode(draw(count, generator)).detach()
 
         size = fields * math.prod(self.problem.x.shape)
-        return in_chunks(some, draws, size, [rng], self.context)[0].numpy(force=True)
+        return in_chunks(lambda _: some, draws, size, [rng], self.context)[0].numpy(force=True)

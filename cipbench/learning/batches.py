@@ -76,6 +76,11 @@ def held_out_count(pairs: int) -> int:
     return min(max(int(HELD_OUT_SHARE * pairs), 2), HELD_OUT_MOST, pairs // 4)
 
 
+def held_out_rows(count: int, pairs: int, device: torch.device) -> Tensor:
+    """The numbers of that many of the pairs that no network trains on."""
+    return pairs - 1 - evenly(count, held_out_count(pairs), device)
+
+
 def evenly(count: int, among: int, device: torch.device) -> Tensor:
     """That many row numbers, which repeat if there are fewer rows."""
     return torch.arange(count, device=device) * among // count

@@ -1,6 +1,7 @@
 """Filters over a disc around each pixel, for fields (batch, channels, rows, columns)."""
 
 from functools import cache
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -29,28 +30,29 @@ def detail(fields: Tensor, edge: float) -> tuple[Tensor, Tensor]:
 
 def means(fields: Tensor) -> Tensor:
     """(batch, channels, rows, columns) -> (batch, channels, radius, rows, columns), over discs."""
-    return _filtered(fields[:, :, None], 0)
+    return _filtered(fields[:, :, None], "means")
 
 
 def contrasts(fields: Tensor) -> Tensor:
     """Those means, less the means of the discs' surrounds."""
-    return _filtered(fields[:, :, None], 1)
+    return _filtered(fields[:, :, None], "contrasts")
 
 
 def with_contrasts(wanted: Tensor) -> Tensor:
     """The fields whose contrasts come nearest to these."""
-    return _filtered(wanted, 2, summed=True)
+    return _filtered(wanted, "inverse")
 
 
-def _filtered(fields: Tensor, kind: int, summed: bool = False) -> Tensor:
+def _filtered(fields: Tensor, kind: Literal["means", "contrasts", "inverse"]) -> Tensor:
     rows, columns = fields.shape[-2:]
     grid = rows + MARGIN, columns + MARGIN
     spectra = torch.fft.rfft2(fields.float(), grid) * _filters(grid, fields.device)[kind]
-    return torch.fft.irfft2(spectra.sum(2) if summed else spectra, grid)[..., :rows, :columns]
+    spectra = spectra.sum(2) if kind == "inverse" else spectra
+    return torch.fft.irfft2(spectra, grid)[..., :rows, :columns]
 
 
 @cache
-def _filters(grid: tuple[int, int], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+def _filters(grid: tuple[int, int], device: torch.device) -> dict[str, Tensor]:
     """The spectra (radius, *grid) of the discs' means, of their contrasts, and of the inverse."""
     down, across = (torch.fft.fftfreq(side, 1 / side, device=device) for side in grid)
     distance, radii = down[:, None].hypot(across), torch.tensor(RADII, device=device)[:, None, None]
@@ -59,4 +61,4 @@ def _filters(grid: tuple[int, int], device: torch.device) -> tuple[Tensor, Tenso
         torch.fft.rfft2(mask / mask.sum((1, 2), keepdim=True)).real for mask in (disc, whole - disc)
     )
     gaps = inside - around
-    return inside, gaps, gaps / (gaps.square().sum(0) + RIDGE)
+    return {"means": inside, "contrasts": gaps, "inverse": gaps / (gaps.square().sum(0) + RIDGE)}

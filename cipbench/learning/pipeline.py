@@ -18,7 +18,7 @@ from cipbench.interfaces.noise import GaussianNoise
 from cipbench.learning.batches import Batches, CaseGenerators, Crops, normal, per_draw, places
 from cipbench.learning.mean_network import MeanNetwork, beside
 from cipbench.learning.model import Model, Setup
-from cipbench.learning.regions import Centre, Example, Regions
+from cipbench.learning.regions import Calibration, Centre, Example, Regions
 from cipbench.learning.representations import Representation, Residual, Subspace
 from cipbench.learning.training.team import Team
 from cipbench.learning.training.trainer import Trainer, autocast, seeded
@@ -32,6 +32,8 @@ CHUNK_VALUES = 2**18  # of z, that pass through a network at once on a CPU
 GPU_BYTES_A_VALUE = 2**13  # room for the widest network, the paper's, in float32
 Measure = Callable[[Tensor, Generator], Tensor]
 """From the numbers of training pairs to their y in physical units, with any fresh noise."""
+Sampler = Callable[[int, Generator], Tensor]
+"""Makes that many draws in all, an equal run for each of its cases."""
 
 
 class Pipeline(nn.Module):
@@ -151,18 +153,20 @@ class Pipeline(nn.Module):
         """(case, draws, *x) in physical units, for measurements (case, *y) on the device."""
         model, encoded = self.model, self.encode_y(y.float())
 
-        def some(cases: slice, count: int, generator: Generator) -> Tensor:
+        def sampler(cases: slice) -> Sampler:
             given = encoded[cases]
             estimate = self.estimate(given)
-            z = self.draw(given, estimate, count, generator, sampling)
-            z = self.calibrated(z, self.centre(given, estimate)) if self.regions else z
-            return self.decode(z, y[cases], generator)
+            calibrated = self.calibration(self.centre(given, estimate)) if self.regions else None
 
-        size, pure = (
-            math.prod(self.x.shape),
-            model.pure and self.options.representation != "latents",
-        )
-        return in_chunks(some, draws, size, rngs, self.context, model.clips, self.batched, pure)
+            def some(count: int, generator: Generator) -> Tensor:
+                z = self.draw(given, estimate, count, generator, sampling)
+                return self.decode(calibrated(z) if calibrated else z, y[cases], generator)
+
+            return some
+
+        size = math.prod(self.x.shape)
+        pure = model.pure and self.options.representation != "latents"
+        return in_chunks(sampler, draws, size, rngs, self.context, model.clips, self.batched, pure)
 
     def estimate(self, given: Tensor) -> Tensor | None:
         """That of any mean network, for encoded measurements."""
@@ -195,10 +199,10 @@ class Pipeline(nn.Module):
         explained = self.x.explained(given) if isinstance(self.x, Residual) else 0 * mean
         return Centre(mean + explained, log_scale.exp(), explained)
 
-    def calibrated(self, z: Tensor, centre: Centre) -> Tensor:
+    def calibration(self, centre: Centre) -> Calibration:
         assert self.regions
         network = partial(self.model.counted, self.regions.network, whole=False)
-        return self.regions(z, centre, network)
+        return self.regions.calibration(centre, network)
 
     def decode(self, z: Tensor, y: Tensor, generator: Generator) -> Tensor:
         """(count, *x) in physical units. Latents need their one case's y (1, *y), and randomness
@@ -216,7 +220,7 @@ class Pipeline(nn.Module):
 
 
 def in_chunks(
-    draw: Callable[[slice, int, Generator], Tensor],
+    sampler: Callable[[slice], Sampler],
     draws: int,
     size: int,
     rngs: Sequence[np.random.Generator],
@@ -228,7 +232,7 @@ def in_chunks(
     """(case, draws, *x) on the device, from calls that each fit its caches or memory.
 
     Args:
-        draw: Given some cases, a count and a generator, makes that many draws in all.
+        sampler: Given some cases, works out what their draws share.
         size: Of what passes through a network for one draw.
         batched: Whether a call may have several cases. It then has all the draws of each, so a
             case's noise is the same as if it were alone.
@@ -240,19 +244,22 @@ def in_chunks(
     chunk = max(room // max(size, 128), 1)
     together = max(chunk // draws, 1) if batched else 1
     x = torch.empty((len(rngs), draws, *quantity.shape), dtype=torch.float32, device=device)
-    calls = []
-    for cases in (slice(first, first + together) for first in range(0, len(rngs), together)):
-        for part in x[cases].split(chunk, 1):
-            calls.append((cases, part, [seeded(rng, device) for rng in rngs[cases]]))
+    groups = [slice(first, first + together) for first in range(0, len(rngs), together)]
+    calls = [
+        (number, part, [seeded(rng, device) for rng in rngs[cases]])
+        for number, cases in enumerate(groups)
+        for part in x[cases].split(chunk, 1)
+    ]
 
     @torch.no_grad()
-    def fill(call: tuple[slice, Tensor, list[Generator]]) -> None:
-        cases, part, generators = call
-        fields = draw(cases, len(part) * part.shape[1], CaseGenerators.of(generators))
+    def fill(call: tuple[int, Tensor, list[Generator]]) -> None:
+        number, part, generators = call
+        fields = samplers[number](len(part) * part.shape[1], CaseGenerators.of(generators))
         # Clipping would turn an infinity into a bound, and hide that the sampler blew up.
         fields = fields.nan_to_num(*[math.nan] * 3).reshape(part.shape)
         part.copy_(quantity.clipped(fields) if clips else fields)
 
     with Team.on_cores(len(calls)) if pure and device == "cpu" else Team() as team:
+        samplers = team.map(torch.no_grad()(sampler), groups)
         team.map(fill, calls)
     return x

@@ -21,7 +21,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from cipbench.learning import discs, spread
-from cipbench.learning.batches import Batches, evenly, held_out_count, per_draw
+from cipbench.learning.batches import Batches, evenly, held_out_count, held_out_rows, per_draw
 from cipbench.learning.networks.blocks import zeroed
 from cipbench.learning.training.recipe import Recipe
 from cipbench.learning.training.trainer import Trainer
@@ -56,6 +56,26 @@ class Example(NamedTuple):
     truth: Tensor
     drawn: Tensor
     """One draw of each case."""
+
+
+class Calibration(NamedTuple):
+    """Changes each contrast c by shift + stretch c. Maps are (case, channels, radius, *grid)."""
+
+    centre: Centre
+    shift: Tensor
+    stretch: Tensor
+    peaks: Tensor
+
+    def __call__(self, z: Tensor) -> Tensor:
+        """Draws (count, *z), an equal run for each case."""
+        maps = self.shift, self.stretch, self.peaks, self.centre.scale
+        shift, stretch, peaks, scale = (per_draw(one, len(z)) for one in maps)
+        change = torch.addcmul(shift, discs.contrasts(_residual(z, self.centre)), stretch)
+        # No field has all these contrasts, and plain least squares would fall short at each peak.
+        move = discs.with_contrasts(change)
+        for _ in range(REFINEMENTS):
+            move += discs.with_contrasts((change - discs.contrasts(move)) * peaks)
+        return z.addcmul(scale, move)
 
 
 class Regions(nn.Module):
@@ -106,31 +126,24 @@ class Regions(nn.Module):
         trainer.minimise(self.network, loss, places, recipe, lambda *batch: loss(*batch).exp())
         self._match_spread(held_out)
 
-    def forward(self, z: Tensor, centre: Centre, network: Callable[[Tensor], Tensor]) -> Tensor:
-        """Draws (count, *z), an equal run for each case. `network` calls this module's own."""
+    def calibration(self, centre: Centre, network: Callable[[Tensor], Tensor]) -> Calibration:
+        """For the draws of some cases. `network` calls this module's own."""
         features = self._features(centre)
         mean, log_sd = self._moments(features, network)
         spots = (features[..., SPOTS] / FAINT).square().tanh() * features[..., PEAKS]
         log_sd[..., 0, :] += CAUTION * spots * features[..., SMOOTH, None]
-        return self._moved(z, centre, features, mean, log_sd)
+        return self._calibration(centre, features, mean, log_sd)
 
-    def _moved(
-        self, z: Tensor, centre: Centre, features: Tensor, mean: Tensor, log_sd: Tensor
-    ) -> Tensor:
-        def of_draws(values: Tensor) -> Tensor:
-            return per_draw(values.movedim(-1, 2).contiguous(), len(z))
-
+    def _calibration(
+        self, centre: Centre, features: Tensor, mean: Tensor, log_sd: Tensor
+    ) -> Calibration:
         (true, drawn), (wanted, found) = mean.unbind(-2), log_sd.unbind(-2)
         ratio = ((wanted - found).exp() * self.factors).clamp(1 / MOST_CHANGE, MOST_CHANGE)
         # Edges are left alone. The networks attend to those, and the data are strict about them.
         share = (2 * features[..., SMOOTH, None]).clamp_max(1)
-        shift, stretch = of_draws(share * (true - drawn * ratio)), of_draws(share * (ratio - 1))
-        change = torch.addcmul(shift, discs.contrasts(_residual(z, centre)), stretch)
-        # No field has all these contrasts, and plain least squares would fall short at each peak.
-        move, peaks = discs.with_contrasts(change), of_draws(STRIDE * features[..., PEAKS] ** 3)
-        for _ in range(REFINEMENTS):
-            move += discs.with_contrasts((change - discs.contrasts(move)) * peaks)
-        return z.addcmul(per_draw(centre.scale, len(z)), move)
+        peaks = STRIDE * features[..., PEAKS] ** 3
+        maps = share * (true - drawn * ratio), share * (ratio - 1), peaks
+        return Calibration(centre, *(one.movedim(-1, 2).contiguous() for one in maps))
 
     def _moments(
         self, features: Tensor, network: Callable[[Tensor], Tensor]
@@ -161,7 +174,7 @@ class Regions(nn.Module):
         options, (begin, end), generator = trainer.options, trainer.span, trainer.generator()
         worth = max(int(options.examples * options.budget_scale * (end - begin)) // USES, FEWEST)
         held, chunk = held_out_count(pairs), max(CHUNK_VALUES // size, 1)
-        rows = pairs - 1 - evenly(min(worth, max(HELD_VALUES // size, 2)), held, generator.device)
+        rows = held_out_rows(min(worth, max(HELD_VALUES // size, 2)), pairs, generator.device)
         centres, *fields = zip(*map(example, rows.split(chunk)), strict=True)
         centre = Centre(*map(torch.cat, zip(*centres, strict=True)))
         scales = centre.scale.reshape(-1, 1)
@@ -206,7 +219,7 @@ class Regions(nn.Module):
 
         wanted = sizes(example.truth)
         for _ in range(spread.ROUNDS):
-            found = sizes(self._moved(example.drawn, centre, features, mean, log_sd))
+            found = sizes(self._calibration(centre, features, mean, log_sd)(example.drawn))
             self.factors.mul_(torch.where(found > 0, wanted / found, 1)).clamp_(1, MOST_CHANGE)
 
 

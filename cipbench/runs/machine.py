@@ -43,9 +43,8 @@ class Machine:
                 say(f"Running on the CPU, since {lack}.")
             device = "cpu" if lack else "cuda"
         _reuse_freed_memory()
-        cpu = str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
         gpu = torch.cuda.get_device_name() if device == "cuda" else None
-        return cls(device, cpu, gpu, torch.get_num_threads(), fastest_precision(device))
+        return cls(device, _processor(), gpu, torch.get_num_threads(), fastest_precision(device))
 
     def meter(self) -> Meter:
         return Meter(torch.cuda.synchronize) if self.device == "cuda" else Meter()
@@ -57,6 +56,15 @@ class Machine:
             "host": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit,
             "device": torch.cuda.max_memory_allocated() if self.device == "cuda" else None,
         }
+
+
+def _processor() -> str:
+    """Virtual machines give processors of several generations one name, with no model number.
+    Those differ several times in speed, mostly by their vector instructions."""
+    name = str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+    if re.search(r"\d", name):
+        return name
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
 
 
 def _why_no_gpu() -> str | None:

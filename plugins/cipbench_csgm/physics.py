@@ -1,7 +1,7 @@
 """The score model with the forward map in the loop: a `Cascade` before it, a `Correction` after."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,9 +12,9 @@ from torch import Generator, Tensor
 
 from cipbench import InputError
 from cipbench.learning import Batches, Trainer, spread
-from cipbench.learning.batches import evenly, held_out_count
+from cipbench.learning.batches import evenly, held_out_count, held_out_rows
 from cipbench.learning.mean_network import MeanNetwork
-from cipbench.learning.pipeline import Measure, Pipeline, in_chunks
+from cipbench.learning.pipeline import Measure, Pipeline, Sampler, in_chunks
 from cipbench.learning.regions import Centre, Example
 from cipbench.learning.representations import Residual
 from cipbench.learning.training.trainer import seeded
@@ -42,7 +42,7 @@ class Posterior:
 
     misfit: Misfit
     estimate: Tensor | None
-    draw: Callable[[int, Generator], Tensor]
+    draw: Sampler
     correction: Correction | None
 
 
@@ -114,13 +114,13 @@ class PhysicsPipeline(Pipeline):
         def of_case(y: Tensor, rng: np.random.Generator) -> Tensor:
             generator = seeded(rng, self.context.device)
             posterior = self._posterior(y.float(), generator, sampling, anchor != "none")
+            calibrated = self.calibration(self._centre(posterior, anchor)) if self.regions else None
 
-            def some(_: slice, count: int, generator: Generator) -> Tensor:
+            def some(count: int, generator: Generator) -> Tensor:
                 z = self._corrected(posterior, posterior.draw(count, generator), anchor, generator)
-                z = self.calibrated(z, self._centre(posterior, anchor)) if self.regions else z
-                return self.decode(z, y, generator)
+                return self.decode(calibrated(z) if calibrated else z, y, generator)
 
-            return in_chunks(some, draws, math.prod(self.x.shape), [rng], self.context)
+            return in_chunks(lambda _: some, draws, math.prod(self.x.shape), [rng], self.context)
 
         return torch.cat([of_case(*case) for case in zip(y.split(1), rngs, strict=True)])
 
@@ -170,8 +170,8 @@ class PhysicsPipeline(Pipeline):
             return Posterior(misfit, estimate, draw, None)
         if estimate is None or not isinstance(mean, Cascade):
             return Posterior(misfit, estimate, draw, OfVector(misfit, draw(PILOTS, generator)))
-        middle, log_scale = estimate.chunk(2, 1)
-        centre, scale = misfit.whole(middle), log_scale.exp() * mean.seen_scale
+        centre, scale, _ = self.centre(misfit.encoded, estimate)
+        scale = scale * mean.seen_scale
         correction = OfField(misfit, centre, scale, self.options.iterations, generator)
         return Posterior(misfit, estimate, draw, correction)
 
@@ -212,9 +212,9 @@ class PhysicsPipeline(Pipeline):
     ) -> None:
         """A correction counts the data twice, which harms draws that fit already. So each is tried
         on held-out pairs, and one is taken only if it clearly beats having none."""
-        pairs, held, anchors = len(batches.z), held_out_count(len(batches.z)), self.anchors
-        count = min(held, TRIAL_CASES)
-        rows = pairs - 1 - evenly(count, held, batches.z.device)
+        pairs, anchors = len(batches.z), self.anchors
+        count = min(held_out_count(pairs), TRIAL_CASES)
+        rows = held_out_rows(count, pairs, batches.z.device)
         truths, cases = batches.z[rows].split(1), list[Posterior]()
         drawn: dict[str, list[Tensor]] = {name: [] for name in anchors}
         with progress("Trying corrections") as show:

@@ -93,6 +93,18 @@ def test_auto_takes_only_a_gpu_that_torch_has_kernels_for(capability, device, mo
             Machine.detect("cuda")
 
 
+@pytest.mark.parametrize(("name", "told_apart"), [("AMD EPYC", True), ("AMD EPYC 7B13", False)])
+def test_processors_with_no_model_number_differ_by_their_instructions(
+    name, told_apart, monkeypatch
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name})
+    names = set()
+    for instructions in ("AVX2", "AVX512"):
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", instructions.__str__)
+        names.add(Machine.detect("cpu").cpu)
+    assert names == ({f"{name} (AVX2)", f"{name} (AVX512)"} if told_apart else {name})
+
+
 def test_the_workflow_needs_nothing_that_a_forks_pull_request_lacks():
     text = (ROOT / "docs/guides/regression.yml").read_text()
     assert not re.search(r"\b(vars|secrets)\.", text)

@@ -87,7 +87,7 @@ def calibrated(shown, narrowed):
     )
     centre, truth, draws, distance = spots(150, shown, narrowed, 1)
     with torch.no_grad():
-        after = regions(draws.transpose(0, 1).flatten(0, 1), centre, regions.network)
+        after = regions.calibration(centre, regions.network)(draws.transpose(0, 1).flatten(0, 1))
     return truth, draws, after.unflatten(0, (150, 19)).transpose(0, 1), distance
 
 
