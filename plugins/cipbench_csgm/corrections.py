@@ -9,7 +9,8 @@ r is the misfit, H its Jacobian, and C the draws' own covariance. The `anchor` s
 it is 0. At the `mean` it is the misfit of the draws' centre, which leaves that centre where it is.
 """
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Generator, Tensor
@@ -20,7 +21,9 @@ from cipbench_csgm.misfit import Misfit, scaling_at
 
 MOST_AXES = 128  # along which a vector is corrected; each costs a solve a step
 STEP = 0.02  # of finite differences, in the draws' sd
-MOST_STEPS, LENGTHS, SETTLED = 16, 5, 0.1  # of Gauss-Newton; a length is half the last
+MOST_STEPS, SETTLED = 24, 0.1  # of Levenberg-Marquardt, and a fall in chi-square that ends them
+DAMPINGS, LENGTHS = (0, 10, 100, 1000), (1, 1 / 2, 1 / 4, 1 / 8)  # tried at once, in each step
+CANDIDATES, STARTS = 64, 3  # pilots whose misfit is worked out, and the best, to start from
 PROBES = 16
 
 
@@ -67,37 +70,59 @@ class OfField:
 class OfVector:
     """With the covariance of `pilots` (draw, size), and H by finite differences along its axes.
 
-    The physics may be far from linear over the draws, so H is taken at the mode that Gauss-Newton
-    steps reach from their centre. It needs no gradient, and a draw then needs no solve.
+    The physics may be far from linear over the draws, so H is taken at the best mode found from
+    their centre and from those that fit best. It needs no gradient, and a draw needs no solve.
     """
 
     def __init__(self, misfit: Misfit, pilots: Tensor) -> None:
         self._centre = pilots.mean(0)
         _, sds, axes = torch.linalg.svd((pilots - self._centre) / len(pilots) ** 0.5, False)
         self._sds, self._axes = sds[:MOST_AXES].clamp_min(1e-12), axes[:MOST_AXES]
-        unit = torch.eye(len(self._sds), dtype=torch.float64, device=pilots.device)
-        lengths = 0.5 ** torch.arange(LENGTHS, device=pilots.device)[:, None]
 
         def residuals(t: Tensor) -> Tensor:
             return torch.cat([misfit(self._centre + self._along(t)).double(), t], 1)
 
-        self._mode = unit[0] * 0
-        for _ in range(MOST_STEPS):
-            values = residuals(torch.cat([self._mode[None], self._mode + STEP * unit]))
-            slopes = ((values[1:] - values[0]) / STEP).nan_to_num(0, 0, 0)
-            self._precision = slopes @ slopes.T
-            tried = self._mode - lengths * torch.linalg.solve(self._precision, slopes @ values[0])
-            costs = residuals(tried.nan_to_num(0, 0, 0)).square().sum(1).nan_to_num(torch.inf)
-            if not costs.min() < values[0].square().sum() - SETTLED:
-                break
-            self._mode = tried[costs.argmin()]
+        candidates = self._coordinates(pilots[:CANDIDATES])
+        starts = 0 * candidates[0], *candidates[_costs(residuals(candidates)).argsort()[:STARTS]]
+        modes = (_descend(residuals, start) for start in starts)
+        _, self._mode, self._precision = min(modes, key=lambda mode: mode.cost)
 
     def __call__(self, z: Tensor, anchor: str, generator: Generator) -> Tensor:
         """In the eigenvectors of I + H'H, the step is a product with numbers."""
-        t = ((z - self._centre) @ self._axes.T / self._sds).double()
+        t = self._coordinates(z)
         values, vectors = torch.linalg.eigh(self._precision)
         noise = normal(t.shape, generator) * (values - 1).clamp_min(0).sqrt()
         return z + self._along(self._mode + ((t @ vectors + noise) / values) @ vectors.T - t)
 
+    def _coordinates(self, z: Tensor) -> Tensor:
+        return ((z - self._centre) @ self._axes.T / self._sds).double()
+
     def _along(self, t: Tensor) -> Tensor:
         return (t.float() * self._sds) @ self._axes
+
+
+class Mode(NamedTuple):
+    cost: float
+    place: Tensor
+    precision: Tensor
+
+
+def _descend(residuals: Callable[[Tensor], Tensor], t: Tensor) -> Mode:
+    """Levenberg-Marquardt. Undamped steps stall where a parameter meets its bound."""
+    unit, lengths = torch.eye(len(t)).to(t), t.new_tensor(LENGTHS)[:, None, None]
+    damping = t.new_tensor(DAMPINGS)[:, None, None] * unit
+    for _ in range(MOST_STEPS):
+        values = residuals(torch.cat([t[None], t + STEP * unit]))
+        slopes = ((values[1:] - values[0]) / STEP).nan_to_num(0, 0, 0)
+        mode = Mode(float(_costs(values[:1])), t, slopes @ slopes.T)
+        steps = torch.linalg.solve(mode.precision + damping, slopes @ values[0])
+        tried = (t - lengths * steps).flatten(0, 1).nan_to_num(0, 0, 0)
+        costs = _costs(residuals(tried))
+        if not costs.min() < mode.cost - SETTLED:
+            break
+        t = tried[costs.argmin()]
+    return mode
+
+
+def _costs(residuals: Tensor) -> Tensor:
+    return residuals.square().sum(1).nan_to_num(torch.inf)

@@ -61,6 +61,18 @@ def test_a_vector_is_corrected_at_the_mode_of_curved_physics():
     assert float(moved.std()) == pytest.approx(1 / 400, rel=0.1)
 
 
+def test_a_vector_is_corrected_at_the_best_mode_and_not_the_nearest():
+    generator = torch.Generator().manual_seed(0)
+    z = torch.randn(4000, 1, generator=generator)
+
+    def misfit(z):  # -0.5 fits the first value, and 1.5 both
+        return torch.cat([20 * (z + 0.5) * (z - 1.5), 3 * (z - 1.5)], 1)
+
+    moved = OfVector(misfit, z)(z, "data", generator)
+    assert float(moved.mean()) == pytest.approx(1.5, abs=0.02)
+    assert float(moved.std()) == pytest.approx(1 / 40, rel=0.1)
+
+
 def test_a_stage_is_told_the_kalman_step():
     cell = plan(Sums, "csgm-physics", settings=brief("csgm-physics") | {"method.network": "unet"})
     pairs = simulate(cell.task.problem, 16)
