@@ -50,6 +50,12 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def without_flushing(monkeypatch):
+    """No test cuts the power, and waiting for the disk would take an eighth of their time."""
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+
+
+@pytest.fixture(autouse=True)
 def figures(request, monkeypatch):
     """A figure takes longer than a small run, so only tests marked `figures` draw them."""
     if not request.node.get_closest_marker("figures"):

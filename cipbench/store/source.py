@@ -139,6 +139,7 @@ def with_imports(
     """With all that they import of cipbench and of local code; and the libraries left out.
     `imports` stand in for those of some modules."""
     found, libraries, waiting = set(), set(), list(files)
+    resolve = cache(_resolve)  # only for now, since files come and go
     while waiting:
         file = waiting.pop()
         if file not in found and file not in SILENT:
@@ -147,9 +148,10 @@ def with_imports(
                 for name in (
                     imports[file] if imports and file in imports else imports_of(_text(file)[0])
                 ):
-                    waiting += (more := _resolve(name, file))
+                    top = name.partition(".")[0]
+                    waiting += (more := resolve(name if top == "cipbench" else top, file.parent))
                     if not more and origin(file) != "cipbench":
-                        libraries.add(name.partition(".")[0])
+                        libraries.add(top)
     return found, libraries
 
 
@@ -215,14 +217,15 @@ def _package_of(file: Path) -> list[Path]:
     return files_in(file)
 
 
-def _resolve(name: str, importer: Path | None) -> list[Path]:
+def _resolve(name: str, folder: Path | None) -> list[Path]:
+    """The files that an import may run, from a module in that folder."""
     top, _, rest = name.partition(".")
     if top == "cipbench":
         return _core_files(rest)
-    if not top or top in sys.stdlib_module_names or (importer and _in_core(importer)):
+    if not top or top in sys.stdlib_module_names or (folder and _in_core(folder)):
         return []
     spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(
-        top, [*([str(importer.parent)] if importer else []), *sys.path]
+        top, [*([str(folder)] if folder else []), *sys.path]
     )
     if spec is None or not (spec.submodule_search_locations or spec.has_location):
         return []
