@@ -4,12 +4,13 @@ import runpy
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cipbench
 from cipbench.diffusion import paths
 from cipbench.registry import registry
-from helpers import GUIDED, ROOT, plan
+from helpers import GUIDED, ROOT, plan, smoke
 from publish import pages
 from publish.sources import Sources
 
@@ -18,6 +19,14 @@ EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+}
+COMMANDS = {
+    page.stem: lines
+    for page in PAGES
+    for text in ["".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))]
+    # Other tests stand in for what needs the reader's package or scans, and for the long `certify`.
+    if not re.search("pip install|NAME", text)
+    if (lines := re.findall(r"^cipbench (?!certify)([^#\n]+)", text, re.MULTILINE))
 }
 SUITES = [
     *(
@@ -35,6 +44,32 @@ def test_examples_run(name):
     runpy.run_path("example.py", run_name="__main__")
     registry.cache_clear()  # an example may have registered a score
     assert list(Path().glob("*/data"))
+
+
+def shrunk(line):
+    if "--model published" in line:  # whose fits are of the `cpu` preset
+        return f"{line} --set problem.cases=2 --set problem.draws=16"
+    sized = "--problem" in line and not line.startswith(("leaderboard", "report"))
+    return line + " --preset smoke" * (sized and "--preset" not in line)
+
+
+@pytest.mark.parametrize("page", COMMANDS)
+def test_commands_run(page, cli, own_registry):
+    """In turn, after the page's example, with small files where the reader brings their own."""
+    if example := EXAMPLES.get(f"{page}-0"):
+        for name in {"example.py", *re.findall(r"--plugin (\S+)", " ".join(COMMANDS[page]))}:
+            Path(name).write_text(example)
+        made = runpy.run_path("example.py", run_name="__main__")
+        for name in {"y", "liver", "lesion"} & made.keys():
+            np.save(name, made[name][:2] if name == "y" else made[name])
+    if page == "commands":
+        smoke("heat", "dps")
+    Path("suite.yaml").write_text("preset: smoke\nproblems: gaussian\nmethods: gaussian\n")
+    for line in COMMANDS[page]:
+        command, _, output = line.partition(">")
+        code, printed, errors = cli(shrunk(command))
+        assert code == 0, (line, errors)
+        Path(output.strip() or "printed").write_text(printed)
 
 
 @pytest.mark.parametrize("text", SUITES)
