@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cipbench.reports.tables import number
+from cipbench.results.identity import machine_of
 from cipbench.results.ranking import Row
 from cipbench.results.winners import winners as winners_of
 from publish.sources import PROBLEMS, Line, Sources, seconds_a_draw
@@ -26,7 +27,9 @@ def winners(sources: Sources) -> list[Line]:
     return [
         {"problem": problem, "track": won.track, "winner": won.row.name, "excess CRPS": won.score}
         | {"lead": won.verdict}
+        | {"seeds": len(won.row.finished)}
         | _times(won.row)
+        | {"timed on": won.row.newest["hardware"]["cpu"]}
         for problem in PROBLEMS
         for won in winners_of(sources.published.of(problem)[0])
     ]
@@ -98,8 +101,9 @@ def ratios(sources: Sources) -> list[Line]:
             if a and b:
                 line = {"rows": " / ".join(labels), "problem": problem}
                 line["excess CRPS"] = _ratio(a.metrics["excess_crps"], b.metrics["excess_crps"])
-                line["training time"] = _ratio(a.seconds["train"], b.seconds["train"])
-                line["draws a second"] = number(seconds_a_draw(b) / seconds_a_draw(a))
+                if machine_of(a.newest) == machine_of(b.newest):
+                    line["training time"] = _ratio(a.seconds["train"], b.seconds["train"])
+                    line["draws a second"] = number(seconds_a_draw(b) / seconds_a_draw(a))
                 lines.append(line)
     return lines
 

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import kstwo
 
+from cipbench.results.identity import machine_of
 from cipbench.results.ranking import Row, heading
 from cipbench.scores.summary import CHECKS, LEVEL
 
@@ -48,11 +50,14 @@ def draw_error_against_time(axes: Axes, rows: Sequence[Row], metric: str) -> Non
         and (score := row.metrics.get(metric)) is not None
     ]
     points.sort(key=lambda point: point[0])
+    machines = [machine_of(row.newest) for _, _, row in points]
+    usual = mode(machines or [""])
     for place, (score, seconds, row) in enumerate(points):
         color = TRACK_COLORS[row.track]
+        fill = color if machines[place] == usual else "white"
         if row.interval:
             axes.vlines(seconds, *row.interval, color=color, linewidth=1)
-        axes.plot(seconds, score, "o", color=color, markersize=5)
+        axes.plot(seconds, score, "o", color=color, markerfacecolor=fill, markersize=5)
         name = row.name if len(row.name) <= LONGEST_NAME else row.name[: LONGEST_NAME - 1] + "…"
         line = {"arrowstyle": "-", "color": color, "alpha": 0.3, "relpos": (0, 0.5), "lw": 0.7}
         where = 1.03, (place + 0.5) / len(points)
@@ -61,7 +66,8 @@ def draw_error_against_time(axes: Axes, rows: Sequence[Row], metric: str) -> Non
     if points and points[-1][0] > max(30 * points[0][0], 0):
         # The floor lies around zero, so the axis is linear there.
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(points[-1][0]) - 3))
-    axes.set(xscale="log", xlabel="training and sampling, s")
+    apart = "\nHollow: timed on another machine, and not comparable" * (len(set(machines)) > 1)
+    axes.set(xscale="log", xlabel=f"training and sampling, s{apart}")
     axes.set_ylabel(f"{heading(metric)} (lower is better)")
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(0.08)

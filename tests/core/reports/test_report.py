@@ -7,9 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 import cipbench
 from cipbench.reports.maps import maps
+from cipbench.reports.plots import draw_error_against_time
 from cipbench.results.ranking import boards
 from cipbench.store.records import preview_path, read_records, write_record
 from cipbench.support.files import read_arrays, write_arrays
@@ -83,6 +85,19 @@ def test_the_report_opens_with_each_tracks_winner_and_explains_itself():
     for heading in set(re.findall(r"<button>(.*?)\^?</button>", page)) - {"method", "track"}:
         assert f"<dt>{heading}</dt>" in page
     assert "<dt>direct</dt>" in page
+
+
+@pytest.mark.parametrize("elsewhere", [[], ["gaussian"]])
+def test_the_plot_marks_times_from_another_machine(elsewhere):
+    smoke("two-moons", "gaussian")
+    records = read_records(Path(".cipbench"))
+    for record in records:
+        record["hardware"] |= {"cpu": "Another"} if record["label"] in elsewhere else {}
+    [board], axes = boards(records), Figure().add_subplot()
+    draw_error_against_time(axes, board.rows, board.ranked_by)
+    hollow = [line.get_ydata()[0] for line in axes.lines if line.get_markerfacecolor() == "white"]
+    assert hollow == [row.metrics[board.ranked_by] for row in board.rows if row.name in elsewhere]
+    assert ("not comparable" in axes.get_xlabel()) == bool(elsewhere)
 
 
 def test_a_wrong_mean_is_not_clipped_to_the_truths_range():
