@@ -10,7 +10,7 @@ import pytest
 import cipbench
 from cipbench.results.identity import identify, problem_options
 from cipbench.store import published
-from cipbench.store.records import read_records
+from cipbench.store.records import read_records, write_record
 from helpers import ROOT
 from publish import findings, ship
 from publish.sources import PROBLEMS, Sources
@@ -79,6 +79,18 @@ def test_a_newer_record_is_shipped_unless_it_is_a_smaller_control(method, factor
     new["options"]["problem"]["draws"] *= factor
     assert ship.cell_of(new) == ship.cell_of(old)
     assert (ship.replaces(new, old), ship.replaces(old, old)) == (replaced, False)
+
+
+@pytest.mark.parametrize("suffix", ["", "-other"])
+def test_shipping_a_cell_again_leaves_its_newest_record(suffix, tmp_path, monkeypatch):
+    """The same work, asked for again, has the same id."""
+    old = next(record for record in RECORDS if record["method"] == "reference")
+    new = old | {"id": old["id"] + suffix, "created": "9999-01-01T00:00:00+00:00"}
+    monkeypatch.setattr(published, "FOLDER", tmp_path / "published")
+    write_record(published.FOLDER, old)
+    write_record(tmp_path / "store", new)
+    ship.ship(tmp_path / "store")
+    assert [record["created"] for record in read_records(published.FOLDER)] == [new["created"]]
 
 
 @pytest.mark.parametrize(("problem", "method"), sorted(published.fits()))

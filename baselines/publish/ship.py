@@ -39,7 +39,7 @@ def ship(store: Path) -> None:
         record.pop("store", None)
         write_record(folder := folders[record["hardware"]["device"]], record)
         earlier[cell_of(record)] = record
-        if old:
+        if old and old["id"] != record["id"]:
             (folder / f"records/{old['id']}.json").unlink()
         if folder == published.FOLDER and brings_its_fit(record):
             _ship_fit(record["problem"], record["method"], store)
