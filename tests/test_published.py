@@ -81,6 +81,21 @@ def test_a_newer_record_is_shipped_unless_it_is_a_smaller_control(method, factor
     assert (ship.replaces(new, old), ship.replaces(old, old)) == (replaced, False)
 
 
+@pytest.mark.parametrize(
+    ("method", "change", "shipped"),
+    [
+        ("mmps", {"model": {"name": "published", "method": "diffusion-prior"}}, True),
+        ("mmps", {"model": {"name": "mine", "method": "diffusion-prior"}}, False),
+        ("csgm", {"model": {"name": "published", "method": "csgm"}}, False),
+        ("csgm", {"seed": 1}, True),
+        ("reference", {"seed": 1}, False),
+    ],
+)
+def test_only_what_adds_a_repeatable_result_is_shipped(method, change, shipped):
+    record = next(record for record in RECORDS if record["method"] == method)
+    assert ship.replaces(record | change, None) == shipped
+
+
 @pytest.mark.parametrize("suffix", ["", "-other"])
 def test_shipping_a_cell_again_leaves_its_newest_record(suffix, tmp_path, monkeypatch):
     """The same work, asked for again, has the same id."""

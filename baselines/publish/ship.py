@@ -47,15 +47,24 @@ def ship(store: Path) -> None:
 
 def replaces(record: Record, old: Record | None) -> bool:
     about = record["status"], record["split"], record["versions"]["cipbench"]
-    if about != ("ok", "test", version("cipbench")) or "model" in record:
+    if about != ("ok", "test", version("cipbench")) or not _repeatable(record):
+        return False
+    is_control = "anchor" in registry().method(record["method"]).traits
+    if is_control and record["seed"]:  # it runs again beside each seed of a method
         return False
     if not old or old["versions"]["cipbench"] != version("cipbench"):
         return True
     # A control runs again beside each method, with that method's draws. The fullest is kept.
     more = problem_options(record)["draws"] - problem_options(old)["draws"]
-    if more and "anchor" in registry().method(record["method"]).traits:
+    if more and is_control:
         return bool(more > 0)
     return record["created"] > old["created"]
+
+
+def _repeatable(record: Record) -> bool:
+    """Whether it made its own fit, or built on a published one of another method."""
+    model = record.get("model")
+    return not model or (model["name"] == "published" and model["method"] != record["method"])
 
 
 def brings_its_fit(record: Record) -> bool:

@@ -1,13 +1,15 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cipbench.commands.outputs import inputs_of, require_writable, stored_in
 from cipbench.registry import ProblemLike
 from cipbench.runs.plan import Settings, plan_task, require_scopes
 from cipbench.store.entries import Entries
 from cipbench.support.defaults import PRESET, STORE
 from cipbench.support.errors import InputError, require_choice
-from cipbench.support.files import atomic
+from cipbench.support.files import atomic, read_arrays
 
 
 def certify(
@@ -56,5 +58,5 @@ def certify(
         found[index]["source"] = "store" if index in before else "made"
         if paths and entry.info["certified"]:
             with atomic(paths[index]) as file:
-                file.write((entry.folder / FILE).read_bytes())
+                np.savez_compressed(file, allow_pickle=False, **read_arrays(entry.folder / FILE))
     return found
