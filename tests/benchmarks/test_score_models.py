@@ -22,6 +22,7 @@ POINTS = [
 ]
 PLAIN_MEAN = {"mean_loss": "squares", "local_scale": False, "spread_bands": 1, "mask_layers": 0}
 BRIEFLY = {"seconds": 30, "regions": 0}  # too short a time to calibrate regions in
+UNTUNED = {"mean_network": None, "steps": None}  # Darcy's preset would drop the mean network
 ADDITIONS = {
     "x itself": ("csgm", {"representation": "standard", "network": "unet", "mean_network": 0}),
     "+ representation": ("csgm", {"mean_network": 0}),
@@ -82,7 +83,7 @@ def test_held_out_patients(benchmark, check_data, method):
 def test_ablation(benchmark, problem, addition):
     method, options = ADDITIONS[addition]
     sizes = {"cases": 32 if problem == "heat" else 8, "draws": 16, "certify": 0}
-    record = run(benchmark, problem, method, options | BRIEFLY, sizes, "validation")
+    record = run(benchmark, problem, method, UNTUNED | options | BRIEFLY, sizes, "validation")
     scores = ("multiscale_crps", "excess_misfit", "nrmse", "spread_skill")
     benchmark.extra_info |= {"problem": problem, "model": addition} | named(record, scores)
     benchmark.extra_info["train s"] = record["seconds"]["train"]
