@@ -121,16 +121,3 @@ def test_against_nuts(benchmark):
             f"NUTS, {name}": rates[1],
             f"ratio, {name}": rates[0] / rates[1],
         }
-
-
-def test_mcmc_on_helmholtz(benchmark):
-    [record] = benchmark.pedantic(
-        cipbench.run, ("helmholtz", "mcmc"), {"settings": {"problem.pairs": 16}}
-    )
-    converged = record["diagnostics"]["converged"]
-    benchmark.extra_info |= {
-        "converged": f"{sum(converged)} of {len(converged)}",
-        "excess CRPS": record["metrics"]["excess_crps"],
-        "solves a case": record["counts"]["sample"]["forward_solves"] / len(converged),
-        "s a case": record["seconds"]["sample"] / len(converged),
-    }
